@@ -1,0 +1,3 @@
+from mrfreg.cli import main
+
+main()

@@ -1,0 +1,173 @@
+"""The Python interface. Images are paths or SimpleITK images; points are paths or LPS arrays."""
+
+import warnings
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from mrfreg import presets
+from mrfreg.applications import carry, evidence, qa
+from mrfreg.applications.register import Inputs, Registration
+from mrfreg.arrays import Array
+from mrfreg.errors import DoubtfulResult, InputError
+from mrfreg.geometry.grid import Image
+from mrfreg.geometry.intensity import looks_like_labels
+from mrfreg.geometry.resample import resample
+from mrfreg.geometry.scan import prepare
+from mrfreg.geometry.transform import Transform
+from mrfreg.io import itk
+from mrfreg.io.images import ImageSource, read_channels, read_image
+from mrfreg.io.points import POINT_SUFFIXES, PointSource, read_points
+from mrfreg.io.text import read_json
+from mrfreg.io.transforms import TransformSource, read_transform
+from mrfreg.models.landmarks import PointPairs
+from mrfreg.parallel import using_threads
+from mrfreg.progress import Listener
+from mrfreg.result import Result
+
+__all__ = ["Result", "apply", "evaluate", "register"]
+
+
+def register(
+    fixed: ImageSource,
+    moving: ImageSource,
+    preset: presets.PresetSource = "general",
+    *,
+    model: str | None = None,
+    measure: str | None = None,
+    solver: str | None = None,
+    settings: Mapping[str, object] | None = None,
+    initial: TransformSource | None = None,
+    fixed_mask: ImageSource | None = None,
+    moving_mask: ImageSource | None = None,
+    fixed_ignore: ImageSource | None = None,
+    moving_ignore: ImageSource | None = None,
+    fixed_points: PointSource | None = None,
+    moving_points: PointSource | None = None,
+    threads: int | None = None,
+    progress: Listener | None = None,
+) -> Result:
+    """Aligns `moving` to `fixed`. `settings` changes the preset, as in {"stiffness": 2}. Raises InputError."""
+    resolved = presets.resolve(preset, settings, model, measure, solver)
+    masks = {
+        "fixed mask": fixed_mask, "moving mask": moving_mask,
+        "fixed region to ignore": fixed_ignore, "moving region to ignore": moving_ignore,
+    }  # fmt: skip
+    with using_threads(threads):
+        inputs = Inputs(
+            *_read_pair(fixed, moving),
+            **{
+                name: None if source is None else read_image(source, role)
+                for name, (role, source) in zip(Inputs.IMAGES[2:], masks.items(), strict=True)
+            },
+            initial=None if initial is None else read_transform(initial, "initial transform"),
+            points=_point_pairs(fixed_points, moving_points),
+        )
+        outcome = Registration().run(inputs, resolved, progress)
+    for doubt in outcome.doubts:
+        warnings.warn(doubt, DoubtfulResult, stacklevel=2)
+    sources = fixed, moving, initial, *masks.values(), fixed_points, moving_points
+    images = inputs.fixed, inputs.moving
+    return Result(images, outcome.scans, outcome.transform, outcome.doubts, outcome.settings, sources=sources)
+
+
+def apply(
+    transform: TransformSource | Result,
+    source: ImageSource | Array,
+    reference: ImageSource | None = None,
+    *,
+    inverse: bool = False,
+    labels: bool = False,
+    grid: str = "reference",
+) -> sitk.Image | Array:
+    """Carries an image or points from the moving scan to the fixed one, or with `inverse` from fixed to moving.
+
+    An image comes back on the grid of `reference`, or with `grid` on a "fine" or "whole" one like it.
+    A label map is recognised as one; `labels` insists on it.
+    """
+    mapping = _mapping(transform)
+    if is_points(source):
+        positions = read_points(source, "point list").positions  # type: ignore[arg-type]
+        return mapping.to_moving(positions) if inverse else mapping.to_fixed(positions)
+    if reference is None:
+        raise InputError("Carrying an image needs a reference image, whose grid the result takes.")
+    target, channels = read_channels(reference, "reference image")[0], read_channels(source, "input image")  # type: ignore[arg-type]
+    labels = labels or (len(channels) == 1 and looks_like_labels(channels[0].values))
+    onto = carry.output_grid(grid, target.grid, channels[0].grid, mapping, inverse)
+    carried = [resample(channel, mapping, onto, labels, inverse).values for channel in channels]
+    return itk.to_itk_image(np.stack(carried, -1) if len(carried) > 1 else carried[0], onto, target.dimension)
+
+
+def is_points(source: object) -> bool:
+    if isinstance(source, str | PathLike):
+        return Path(source).suffix.lower() in POINT_SUFFIXES
+    return not isinstance(source, sitk.Image)
+
+
+def evaluate(
+    fixed: ImageSource,
+    moving: ImageSource,
+    transform: TransformSource | Result,
+    *,
+    fixed_points: PointSource | None = None,
+    moving_points: PointSource | None = None,
+    fixed_labels: ImageSource | None = None,
+    moving_labels: ImageSource | None = None,
+    reverse: TransformSource | Result | None = None,
+) -> Result:
+    """Checks a transform against points and label maps that did not steer it; see the result's `figures`.
+
+    `reverse` is the result of registering the scans the other way round.
+    """
+    if (fixed_labels is None) != (moving_labels is None):
+        raise InputError("Label maps come in pairs: give both the fixed and the moving one.")
+    structures = []
+    if fixed_labels is not None and moving_labels is not None:
+        structures.append(
+            qa.Structures(read_image(fixed_labels, "fixed label map"), read_image(moving_labels, "moving label map"))
+        )
+    points = _point_pairs(fixed_points, moving_points)
+    checks = qa.Checks(points, tuple(structures), None if reverse is None else _mapping(reverse))
+    mapping, images = _mapping(transform), _read_pair(fixed, moving)
+    scans = prepare(images[0], "fixed"), prepare(images[1], "moving")
+    doubts, settings = _earlier_findings(transform, mapping) or (tuple(evidence.doubts_of(*scans, mapping)), None)
+    sources = fixed, moving, transform, fixed_points, moving_points, fixed_labels, moving_labels, reverse
+    return Result(images, scans, mapping, doubts, settings, checks, sources=sources)
+
+
+def _earlier_findings(
+    source: TransformSource | Result, mapping: Transform
+) -> tuple[tuple[str, ...], presets.Settings | None] | None:
+    """The doubts and settings of the run that made a transform, from the report beside it if that is about it."""
+    if isinstance(source, Result):
+        return source.doubts, source.settings
+    if isinstance(source, sitk.Transform) or not (path := Path(source).with_name("report.json")).is_file():
+        return None
+    stored = read_json(path, "report beside the transform")
+    if not isinstance(stored, dict) or stored.get("transform_digest") != mapping.digest() or not stored.get("settings"):
+        return None
+    return tuple(stored["doubts"]), presets.from_stored(stored)
+
+
+def _mapping(transform: TransformSource | Result) -> Transform:
+    return transform.mapping if isinstance(transform, Result) else read_transform(transform)
+
+
+def _read_pair(fixed: ImageSource, moving: ImageSource) -> tuple[Image, Image]:
+    with ThreadPoolExecutor(1) as pool:
+        later = pool.submit(read_image, moving, "moving image")
+        return read_image(fixed, "fixed image"), later.result()
+
+
+def _point_pairs(fixed: PointSource | None, moving: PointSource | None) -> PointPairs | None:
+    if fixed is None and moving is None:
+        return None
+    if fixed is None or moving is None:
+        raise InputError("Points come in pairs: give both the fixed and the moving list.")
+    return PointPairs(
+        read_points(fixed, "fixed point list").positions, read_points(moving, "moving point list").positions
+    )

@@ -1,0 +1,61 @@
+"""Whether to believe a pose. A good score proves nothing by itself, so it is set against the search's other poses."""
+
+import numpy as np
+
+from mrfreg.arrays import Array
+from mrfreg.geometry.scan import Scan
+from mrfreg.geometry.transform import Transform
+from mrfreg.models import start
+from mrfreg.models.search import Search
+from mrfreg.progress import Progress
+
+_LEAST_AGREEMENT = 0.07
+_LEAST_OVERLAP = 0.25
+_RIVAL_SHARE = 0.87
+"""On unrelated scans the best rival scores above this share of the winner, and on true pairs below it."""
+_RIVAL_SHARE_IF_BACKED = 1.15
+"""A pose that the headers or the user also vouch for yields only to a clearly better one."""
+_RIVAL_VOXELS, _BACKED_VOXELS = 2.5, 1.5
+_EDGE_SHARE = 0.6
+_MOST_SCALE = 2.0
+
+
+def doubts(search: Search, candidates: Array, headers: Array, matrix: Array, vouched: bool) -> list[str]:
+    """Reasons to doubt the linear result `matrix`. `vouched` says that the user gave a start or points."""
+    poses = np.concatenate([matrix[None], candidates])
+    if (overlap := search.overlap(matrix)) < _LEAST_OVERLAP:
+        return [f"The scans hardly overlap: only {overlap:.0%} of the smaller one's anatomy lies inside the other."]
+    agreement, merit = search.evidence(poses)
+    apart_mm = search.apart_mm(poses, matrix)
+    far = apart_mm > _RIVAL_VOXELS * search.voxel_mm
+    if agreement[~far].max() < _LEAST_AGREEMENT:
+        return ["The scans' edges do not line up in this pose: check that they show the same anatomy."]
+    found = []
+    backed = vouched or search.apart_mm(headers, matrix) < _BACKED_VOXELS * search.voxel_mm
+    rival = int(np.where(far, merit, -1).argmax())
+    if far.any() and merit[rival] > (_RIVAL_SHARE_IF_BACKED if backed else _RIVAL_SHARE) * merit[~far].max():
+        how = "better" if merit[rival] > 1.1 * merit[~far].max() else "about as well"
+        found.append(
+            f"Another pose, {apart_mm[rival]:.0f} mm away, fits {how}: check that the scans show the same anatomy, "
+            "and give a start or a few point pairs."
+        )
+    nearby = int(np.where(far, -1, agreement).argmax())
+    if agreement[0] < _EDGE_SHARE * agreement[nearby]:
+        found.append(
+            f"The measure and the scans' edges disagree: the edges line up better {apart_mm[nearby]:.0f} mm away."
+        )
+    scales = np.linalg.svd(matrix[:3, :3], compute_uv=False)
+    if not vouched and (extreme := max(scales.max(), 1 / scales.min())) > _MOST_SCALE:
+        found.append(f"The result stretches or shrinks the scan {extreme:.1f} times: check the voxel sizes.")
+    return found
+
+
+def doubts_of(fixed: Scan, moving: Scan, transform: Transform) -> list[str]:
+    """The same for a transform from elsewhere, judged by the affine map closest to it."""
+    search, headers = start.search_between(fixed, moving), start.header_pose(fixed.grid, moving.grid)
+    points = fixed.anatomy_points[:: 1 + len(fixed.anatomy_points) // 2000]
+    centre, matrix = points.mean(0), np.eye(4)
+    shifts = transform.to_moving(points) - points
+    slope = np.linalg.lstsq(points - centre, shifts - shifts.mean(0), rcond=1e-6)[0].T
+    matrix[:3, :3], matrix[:3, 3] = np.eye(3) + slope, shifts.mean(0) - slope @ centre
+    return doubts(search, search.candidates(headers, True, Progress()), headers, matrix, vouched=True)

@@ -1,0 +1,36 @@
+"""The `mrfreg` command. Each command imports the engine only when it runs, so that help is instant."""
+
+import os
+import sys
+import warnings
+
+import click
+
+from mrfreg import __version__
+from mrfreg.cli import apply, demo, evaluate, presets, register
+from mrfreg.cli.terminal import BAD_INPUT
+from mrfreg.errors import DoubtfulResult, InputError
+
+
+@click.group(commands=[register.register, apply.apply, evaluate.evaluate, presets.presets, demo.demo])
+@click.version_option(__version__, prog_name="mrfreg")
+def commands() -> None:
+    """Registers CT and MR scans. Research software, not a medical device.
+
+    Exit status 0: done, and the result looks sound. 2: bad input. 3: written, but the result is doubtful.
+    """
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin on the engine's cores
+    warnings.simplefilter("ignore", DoubtfulResult)  # doubts are printed at the end
+    try:
+        sys.exit(commands(prog_name="mrfreg", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+    except (InputError, click.ClickException, OSError) as error:
+        click.echo(error.format_message() if isinstance(error, click.ClickException) else str(error), err=True)
+        sys.exit(BAD_INPUT)
+    except click.Abort:
+        click.echo("Interrupted; nothing was written.", err=True)
+        sys.exit(130)

@@ -1,0 +1,17 @@
+"""The ways a run ends other than well."""
+
+
+class InputError(ValueError):
+    """Something the user can mend. The message is one sentence that names the cause."""
+
+
+class Cancelled(Exception):
+    """Raised by a progress listener to abandon the run."""
+
+
+class Stopped(Exception):
+    """Raised by a progress listener to finish the run with the best result so far."""
+
+
+class DoubtfulResult(UserWarning):
+    """A registration finished, but may be wrong."""

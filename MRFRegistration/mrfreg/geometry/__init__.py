@@ -1,0 +1,1 @@
+"""Images, pyramids, sampling and transforms, in LPS millimetres."""

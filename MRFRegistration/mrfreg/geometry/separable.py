@@ -1,0 +1,114 @@
+"""Linear maps that act on one axis at a time: smoothing, resampling and B-spline evaluation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mrfreg.arrays import Array
+from mrfreg.jit import kernel
+from mrfreg.parallel import run_slabs
+
+
+@dataclass(frozen=True, eq=False)
+class Band:
+    """A matrix whose row i is `weights[i]` from column `first[i]` on, and zero elsewhere."""
+
+    first: Array
+    weights: Array
+
+    @staticmethod
+    def of(matrix: Array) -> "Band":
+        used = np.abs(matrix) > 1e-6
+        first, last = used.argmax(1), matrix.shape[1] - 1 - used[:, ::-1].argmax(1)
+        width = int(np.where(used.any(1), last - first, 0).max()) + 1
+        first = np.minimum(first, matrix.shape[1] - width)
+        weights = np.take_along_axis(matrix, first[:, None] + np.arange(width), 1)
+        return Band(first.astype(np.uint32), np.ascontiguousarray(weights, np.float32))
+
+
+class Separable:
+    """Applies one matrix along each of the last three axes of a float32 array.
+
+    With `reuse`, each call writes over the last one's result, which spares a loop the cost of fresh memory.
+    """
+
+    def __init__(self, matrices: Sequence[Array], reuse: bool = False) -> None:
+        self._bands = [Band.of(matrix) for matrix in matrices]
+        growth = [matrix.shape[0] / matrix.shape[1] for matrix in matrices]
+        # Only the pass along the last axis does not vectorise, so it goes where the array is smallest.
+        self._order = sorted(range(3), key=lambda axis: 1.0 if axis == 2 else growth[axis] - 1e-9)
+        self._reuse = reuse
+        self._kept: dict[int, Array] = {}
+
+    def __call__(self, values: Array) -> Array:
+        values = np.ascontiguousarray(values, np.float32)
+        for axis in self._order:
+            band, at = self._bands[axis], values.ndim - 3 + axis
+            shape = (*values.shape[:at], len(band.first), *values.shape[at + 1 :])
+            result = self._kept[axis] if axis in self._kept else np.empty(shape, np.float32)
+            _along(band, values, at, result)
+            if self._reuse:
+                self._kept[axis] = result
+            values = result
+        return values
+
+
+def _along(band: Band, values: Array, axis: int, result: Array) -> None:
+    outer = int(np.prod(values.shape[:axis]))
+    if axis < values.ndim - 1:
+        source, target = values.reshape(outer, values.shape[axis], -1), result.reshape(outer, len(band.first), -1)
+        least = 1 + 30_000 // target.shape[2]
+        run_slabs(_mix_rows, outer * len(band.first), band.first, band.weights, source, target, least=least)
+    else:
+        source, target = values.reshape(outer, -1), result.reshape(outer, -1)
+        run_slabs(_mix_columns, outer, band.first, band.weights, source, target, least=128)
+
+
+@kernel
+def _mix_rows(start: int, stop: int, first: Array, weights: Array, source: Array, target: Array) -> None:
+    """Four taps to a pass, which is all of them for a cubic spline. Past the last tap, weights are zero."""
+    last, zero = weights.shape[1] - 1, np.float32(0)
+    block, row = divmod(start, len(first))
+    for _ in range(start, stop):
+        for tap in range(0, last + 1, 4):
+            a, share_a = first[row] + tap, weights[row, tap]
+            b, share_b = (a + 1, weights[row, tap + 1]) if tap + 1 <= last else (a, zero)
+            c, share_c = (a + 2, weights[row, tap + 2]) if tap + 2 <= last else (a, zero)
+            d, share_d = (a + 3, weights[row, tap + 3]) if tap + 3 <= last else (a, zero)
+            for x in range(target.shape[2]):
+                part = share_a * source[block, a, x] + share_b * source[block, b, x]
+                part += share_c * source[block, c, x] + share_d * source[block, d, x]
+                target[block, row, x] = target[block, row, x] + part if tap else part
+        block, row = (block, row + 1) if row + 1 < len(first) else (block + 1, 0)
+
+
+@kernel
+def _mix_columns(start: int, stop: int, first: Array, weights: Array, source: Array, target: Array) -> None:
+    """Four rows at a time, which share each weight and keep four sums in flight."""
+    for a in range(start, stop, 4):
+        b, c, d = min(a + 1, stop - 1), min(a + 2, stop - 1), min(a + 3, stop - 1)
+        row_a, row_b, row_c, row_d = source[a], source[b], source[c], source[d]
+        for x in range(len(first)):
+            sum_a = sum_b = sum_c = sum_d = np.float32(0)
+            tap, column = 0, np.uint64(first[x])
+            while tap < weights.shape[1]:
+                weight = weights[x, np.uint64(tap)]
+                sum_a += weight * row_a[column]
+                sum_b += weight * row_b[column]
+                sum_c += weight * row_c[column]
+                sum_d += weight * row_d[column]
+                tap, column = tap + 1, column + np.uint64(1)
+            target[a, x], target[b, x], target[c, x], target[d, x] = sum_a, sum_b, sum_c, sum_d
+
+
+def gaussian_matrix(positions: Array, count: int, sigma: float) -> Array:
+    """Smooths `count` voxels by `sigma` voxels, then interpolates them linearly at `positions`."""
+    positions = np.clip(positions, 0, count - 1)
+    below = np.floor(positions)
+    matrix = np.zeros((len(positions), count))
+    for centre, share in ((below, 1 - positions + below), (np.minimum(below + 1, count - 1), positions - below)):
+        distance = np.abs(centre[:, None] - np.arange(count)) / max(sigma, 1e-3)
+        bell = np.exp(-0.5 * np.minimum(distance, 3) ** 2) * (distance < 3)
+        matrix += share[:, None] * bell / bell.sum(1, keepdims=True)
+    return matrix

@@ -1,0 +1,85 @@
+"""The map from fixed points to moving points."""
+
+import hashlib
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mrfreg.arrays import Array
+from mrfreg.geometry import folding
+from mrfreg.geometry.grid import Grid, Image, map_points
+from mrfreg.geometry.plain import PlainTransform
+from mrfreg.geometry.spline import Spline
+
+
+@dataclass(frozen=True, eq=False)
+class Transform:
+    """T(p) = matrix · (p + spline(p)) in LPS millimetres, as in ITK."""
+
+    matrix: Array = field(default_factory=lambda: np.eye(4))
+    spline: Spline | None = None
+
+    @staticmethod
+    def of(plain: PlainTransform) -> "Transform":
+        if plain.field:
+            return Transform(plain.matrix, Spline.through(plain.field.grid, plain.field.values))
+        if not plain.coefficients:
+            return Transform(plain.matrix)
+        vectors, grid, flat = plain.coefficients.values, plain.coefficients.grid, plain.repeated_axes
+        grid = grid.window(flat * (np.array(grid.shape) // 2), np.where(flat, 1, grid.shape))
+        vectors = vectors[tuple(slice(n) for n in grid.shape)]
+        return Transform(plain.matrix, Spline.of_vectors(grid, np.moveaxis(vectors, -1, 0)))
+
+    def plain(self) -> PlainTransform:
+        if not self.spline:
+            return PlainTransform(self.matrix)
+        grid = self.spline.grid.padded(3 * ~self.spline.grid.wide)
+        vectors = np.moveaxis(self.spline.coefficients, 0, -1) @ self.spline.grid.axes.T.astype(np.float32)
+        return PlainTransform(self.matrix, Image(np.broadcast_to(vectors, (*grid.shape, 3)), grid))
+
+    def digest(self) -> str:
+        """A fingerprint that survives saving and loading: where a few points go, to a hundredth of a millimetre."""
+        grid = self.spline.grid if self.spline else Grid((100, 100, 100), np.eye(4))
+        probes = map_points(grid.matrix, np.random.default_rng(0).random((16, 3)) * (np.array(grid.shape) - 1))
+        return hashlib.sha256(np.rint(100 * self.to_moving(probes)).astype("<i8").tobytes()).hexdigest()[:16]
+
+    def to_moving(self, points: Array) -> Array:
+        """Where fixed points (n, 3) lie in the moving scan."""
+        if self.spline:
+            points = points + self.spline.at(points) @ self.spline.grid.axes.T
+        return map_points(self.matrix, points)
+
+    def to_fixed(self, points: Array) -> Array:
+        """Where moving points (n, 3) lie in the fixed scan."""
+        points = map_points(np.linalg.inv(self.matrix), points)
+        return self.spline.undo(points)[0] if self.spline else points
+
+    def displacement(self, grid: Grid, inverse: bool = False) -> Array:
+        """T(p) - p at each voxel, as float32 (*grid.shape, 3). With `inverse`, the same for the inverse map."""
+        result = np.empty((*grid.shape, 3), np.float32)
+        for planes, slab in grid.slabs():
+            if inverse and self.spline:
+                points = slab.points()
+                result[planes] = self.to_fixed(points.reshape(-1, 3)).reshape(points.shape) - points
+                continue
+            linear = ((np.linalg.inv(self.matrix) if inverse else self.matrix) - np.eye(4))[:3] @ slab.matrix
+            z, y, x = (np.outer(np.arange(count), linear[:, axis]) for axis, count in enumerate(slab.shape))
+            np.add(
+                z[:, None, None].astype(np.float32), (y[:, None] + x + linear[:, 3]).astype(np.float32), result[planes]
+            )
+            if self.spline:
+                to_world = (self.matrix[:3, :3] @ self.spline.grid.axes).astype(np.float32)
+                result[planes] += (self.spline.on(slab).reshape(3, -1).T @ to_world.T).reshape(*slab.shape, 3)
+        return result
+
+    def jacobian(self, grid: Grid) -> Array:
+        """The local ratio of moving volume to fixed volume, at each voxel of a grid in the fixed scan."""
+        result = np.ones(grid.shape, np.float32)
+        standard = Image(result, grid).in_standard_order()
+        if self.spline and standard.grid.positions_in(self.spline.grid) is not None:
+            standard.values[...] = folding.determinants(self.spline, standard.grid)
+        elif self.spline:
+            for planes, slab in grid.slabs():
+                result[planes] = self.spline.determinants_at(slab.points().reshape(-1, 3)).reshape(slab.shape)
+        result *= np.float32(np.linalg.det(self.matrix))
+        return result

@@ -1,0 +1,13 @@
+"""One module for each similarity measure. Each defines `MEASURE`, a subclass of `Measure`."""
+
+from importlib import import_module
+
+from mrfreg.measures._cells import Cells
+from mrfreg.measures._measure import Measure
+
+__all__ = ["Cells", "Measure", "measure_named"]
+
+
+def measure_named(name: str) -> type[Measure]:
+    measure: type[Measure] = import_module(f"{__name__}.{name}").MEASURE
+    return measure

@@ -1,0 +1,147 @@
+"""Joint histograms and entropies (thesis eq. 3.6), shared by the information measures."""
+
+from abc import abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from mrfreg.arrays import Array
+from mrfreg.geometry.separable import gaussian_matrix
+from mrfreg.jit import helper, kernel, nan_kernel
+from mrfreg.measures._cells import Cells
+from mrfreg.measures._measure import Measure
+from mrfreg.parallel import run_slabs
+
+BINS = 48
+_TOP = 1.2001
+_REGION_BINS = 12
+_NODE_SCALE = 0.25
+PARZEN = gaussian_matrix(np.arange(BINS), BINS, 0.8)
+
+
+def binned(values: Array, bins: int) -> Array:
+    return (values * np.float32((bins - 1) / _TOP) + np.float32(0.5)).astype(np.uint8)
+
+
+def joint_histograms(fixed_bins: Array, moving: Array, bins: int) -> Array:
+    """Counts (poses, fixed bin, moving bin). A moving sample is shared between two bins, or left out if NaN."""
+    counts = np.zeros((len(moving), bins, bins), np.float32)
+    _count(fixed_bins, moving, np.float32((bins - 1) / _TOP), counts)
+    return counts
+
+
+def entropies(counts: Array) -> tuple[Array, Array, Array]:
+    """The fixed, moving and joint entropy of each histogram."""
+    joint = counts / np.maximum(counts.sum((-2, -1), keepdims=True), 1e-6)
+    parts = joint.sum(-1), joint.sum(-2), joint.reshape(*joint.shape[:-2], -1)
+    fixed, moving, both = (-(part * np.log(part + np.float32(1e-12))).sum(-1, dtype=float) for part in parts)
+    return fixed, moving, both
+
+
+class InformationMeasure(Measure):
+    """A cost made of the three entropies: over the overlap, or in a labelling over each control point's cells."""
+
+    @staticmethod
+    @abstractmethod
+    def cost(fixed: Array, moving: Array, joint: Array) -> Array: ...
+
+    @classmethod
+    def pose_costs(cls, fixed: Array, moving: Array) -> Array:
+        bins = int(np.clip(np.sqrt(len(fixed)) / 3, 8, BINS))
+        return cls.cost(*entropies(joint_histograms(binned(fixed, bins), moving, bins)))
+
+    def node_costs(self, padded: Array, cells: Cells) -> Array:
+        nodes = np.array(self.fixed.shape) // cells.size + self.wide
+        found, share = np.zeros((3, *nodes, len(cells.shifts)), np.float32), np.zeros((*nodes, 1), np.float32)
+        window = int(cells.window(self.fixed.shape).prod())
+        n_log_n = (np.arange(window + 1) * np.log(np.maximum(np.arange(window + 1), 1))).astype(np.float32)
+        images = binned(self.fixed, _REGION_BINS), binned(padded, _REGION_BINS), self.weight
+        offsets = (cells.shifts + cells.margin) @ (np.array(padded.strides) // padded.itemsize)
+        run_slabs(_regional_entropies, share.size, *images, cells.size, offsets, n_log_n, found, share)
+        return np.asarray(_NODE_SCALE * share * self.cost(*found), np.float32)
+
+    def slope(self, warped: Array) -> tuple[float, Array]:
+        joint, count = self.smooth_joint(warped)
+        fixed, moving, both = entropies(joint)
+        cost, nudge = self.cost(fixed, moving, both), 1e-5
+        by_moving = (self.cost(fixed, moving + nudge, both) - cost) / nudge
+        by_joint = (self.cost(fixed, moving, both + nudge) - cost) / nudge
+        by_count = -PARZEN @ (by_joint * np.log(joint) + by_moving * np.log(joint.sum(0))) @ PARZEN.T
+        rate, derivative = (BINS - 1) / _TOP, np.empty_like(warped)
+        slopes = (np.diff(by_count) * rate).astype(np.float32)
+        arrays = (array.reshape(-1) for array in (self._fixed_bins, warped, self.weight, derivative))
+        run_slabs(_look_up, warped.size, slopes, np.float32(rate), *arrays, least=4096)
+        return float(count * cost), derivative
+
+    def smooth_joint(self, warped: Array) -> tuple[Array, float]:
+        """The Parzen estimate of the joint distribution, and the number of voxels behind it."""
+        samples = np.where(self.weight > 0, warped, np.float32(np.nan)).reshape(1, -1)
+        counts = joint_histograms(self._fixed_bins.reshape(-1), samples, BINS)[0].astype(float)
+        joint = PARZEN.T @ counts @ PARZEN + 0.01
+        return joint / joint.sum(), float(counts.sum())
+
+    @cached_property
+    def _fixed_bins(self) -> Array:
+        return binned(self.fixed, BINS)
+
+
+@nan_kernel
+def _count(fixed_bins: Array, moving: Array, rate: np.float32, counts: Array) -> None:
+    for pose in range(len(moving)):
+        histogram = counts[pose]
+        for n in range(len(fixed_bins)):
+            position = moving[pose, n] * rate
+            if position >= 0:
+                below = np.uint32(position)
+                fraction = position - np.float32(below)
+                histogram[fixed_bins[n], below] += np.float32(1) - fraction
+                histogram[fixed_bins[n], below + np.uint32(1)] += fraction
+
+
+@kernel
+def _look_up(
+    start: int, stop: int, slopes: Array, rate: np.float32, fixed_bins: Array, moving: Array, weight: Array, out: Array
+) -> None:
+    for n in range(start, stop):
+        out[n] = weight[n] * slopes[fixed_bins[n], np.uint32(moving[n] * rate)]
+
+
+@helper
+def _entropy(counts: Array, total: int, n_log_n: Array) -> float:
+    result = n_log_n[total]
+    for count in counts:
+        result -= n_log_n[count]
+    return result / total  # type: ignore[no-any-return]
+
+
+@kernel
+def _regional_entropies(
+    start: int, stop: int, fixed: Array, padded: Array, weight: Array, size: Array, offsets: Array, n_log_n: Array,
+    found: Array, share: Array,
+) -> None:  # fmt: skip
+    window, bins, moving = len(n_log_n) - 1, _REGION_BINS, padded.reshape(-1)
+    rows, places = np.empty(window, np.uint64), np.empty(window, np.int64)
+    counts = np.empty((bins + 2) * bins, np.uint32)  # the joint histogram, then the two marginals
+    for node in range(start, stop):
+        i, rest = divmod(node, share.shape[1] * share.shape[2])
+        j, k = divmod(rest, share.shape[2])
+        total = 0
+        for z in range(max(i - 1, 0) * size[0], min((i + 1) * size[0], fixed.shape[0])):
+            for y in range(max(j - 1, 0) * size[1], min((j + 1) * size[1], fixed.shape[1])):
+                for x in range(max(k - 1, 0) * size[2], min((k + 1) * size[2], fixed.shape[2])):
+                    if weight[z, y, x] > 0:
+                        rows[total], places[total] = fixed[z, y, x], (z * padded.shape[1] + y) * padded.shape[2] + x
+                        total += 1
+        share[i, j, k, 0] = total / window
+        for label in range(len(offsets) if total else 0):
+            for n in range(len(counts)):
+                counts[n] = 0
+            for n in range(total):
+                counts[rows[n] * np.uint64(bins) + moving[np.uint64(places[n] + offsets[label])]] += 1
+            for row in range(bins):
+                for column in range(bins):
+                    counts[bins * bins + row] += counts[row * bins + column]
+                    counts[bins * bins + bins + column] += counts[row * bins + column]
+            found[0, i, j, k, label] = _entropy(counts[bins * bins : bins * bins + bins], total, n_log_n)
+            found[1, i, j, k, label] = _entropy(counts[bins * bins + bins :], total, n_log_n)
+            found[2, i, j, k, label] = _entropy(counts[: bins * bins], total, n_log_n)

@@ -1,0 +1,54 @@
+"""What every measure offers to the three stages. Lower costs are better, and intensities run from 0 to 1.2."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from mrfreg.arrays import Array
+from mrfreg.geometry.scan import Level
+from mrfreg.measures._cells import Cells
+
+
+class Measure(ABC):
+    """Compares warped moving images with one level of the fixed scan, at the `usable` voxels."""
+
+    stencil: ClassVar[Array] = np.zeros((1, 3))
+    """Offsets in voxels at which the linear stage samples around each of its points."""
+
+    def __init__(self, fixed: Level, usable: Array, window_voxels: int = 2, noise: float = 0.01) -> None:
+        self.fixed = fixed.values
+        self.weight = usable.astype(np.float32)
+        self.wide = fixed.grid.wide
+        spacing_mm = fixed.grid.spacing_mm
+        self.radii = np.ceil(window_voxels * spacing_mm[self.wide].min() / spacing_mm - 0.01).astype(int) * self.wide
+        self.noise = noise
+
+    @classmethod
+    @abstractmethod
+    def pose_costs(cls, fixed: Array, moving: Array) -> Array:
+        """For the linear stage: the cost of each pose, from samples `fixed` (n) and `moving` (poses, n).
+
+        A stencil's samples are adjacent. A missing moving sample is NaN.
+        """
+
+    def adapt(self, warped: Array) -> None:  # noqa: B027
+        """Called with the current warped image before each labelling."""
+
+    @abstractmethod
+    def node_costs(self, padded: Array, cells: Cells) -> Array:
+        """For the labelling: the cost (*nodes, shifts) around each control point, for each shift of `padded`."""
+
+    @abstractmethod
+    def slope(self, warped: Array) -> tuple[float, Array]:
+        """For the polish: the cost summed over voxels, and its derivative by each voxel of `warped`.
+
+        The next call may write over the derivative.
+        """
+
+
+def mean_of_present(costs: Array) -> Array:
+    """The mean of each row without its NaNs; infinite if nothing else is left."""
+    present = ~np.isnan(costs)
+    count = present.sum(1)
+    return np.where(count > 0, np.where(present, costs, 0).sum(1, dtype=float) / np.maximum(count, 1), np.inf)

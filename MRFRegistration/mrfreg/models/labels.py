@@ -1,0 +1,70 @@
+"""The displacement labels and control grids that the settings imply (thesis §3.4.5). Loads without numba."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from mrfreg.arrays import Array
+from mrfreg.settings import Settings
+
+_CELL_VOXELS = 4
+
+
+def pattern(name: str, steps: int, wide: Array) -> Array:
+    """Labels (n, 3) in whole steps, using only the `wide` axes (thesis figure 3.9)."""
+    if name == "dense":
+        return np.array(list(itertools.product(*(range(-steps, steps + 1) if used else [0] for used in wide))))
+    rays = pattern("dense", 1, wide)
+    turns = np.abs(rays).sum(1)
+    rays = rays[(turns == 1) | ((turns == wide.sum()) & (name == "star"))]
+    return np.concatenate([np.zeros((1, 3), int), *(length * rays for length in range(1, steps + 1))])
+
+
+@dataclass(frozen=True)
+class LabelLevel:
+    voxel_mm: float
+    cell_voxels: int
+    step_mm: float
+    steps: int
+
+    @property
+    def grid_mm(self) -> float:
+        return self.voxel_mm * self.cell_voxels
+
+
+def label_levels(settings: Settings) -> list[LabelLevel]:
+    """Coarse to fine. Where it can, a level's voxel divides its step, so that labels need no interpolation."""
+    own, levels = settings.deformable, []
+    for level in range(own.levels):
+        grid_mm = max(own.first_grid_mm / 2**level, settings.grid_spacing_mm)
+        step_mm, voxel_mm = own.reach_mm / own.steps / 2**level, grid_mm / _CELL_VOXELS
+        if own.pattern == "dense" and step_mm >= 0.6 * voxel_mm:
+            voxel_mm = step_mm / max(1, round(step_mm / voxel_mm))
+        steps = min(own.steps, 2) if level and own.pattern == "dense" else own.steps
+        levels.append(LabelLevel(voxel_mm, round(grid_mm / voxel_mm), step_mm, steps))
+    return levels
+
+
+def label_count(name: str, steps: int, dimension: int = 3) -> int:
+    """The length of `pattern`, without building it."""
+    if name == "dense":
+        return int((2 * steps + 1) ** dimension)
+    return int(1 + steps * (2 * dimension + 2**dimension * (name == "star")))
+
+
+def describe(settings: Settings, dimension: int = 3) -> str:
+    """What the label spaces come to, a line for each stage."""
+    own, lines = settings.linear, []
+    if settings.linear_model != "none":
+        turn = f" and {own.reach_degrees:g}°" * (settings.linear_model != "translation")
+        start = "after a search of all poses" if own.search == "global" else "from the headers"
+        lines.append(
+            f"Linear: {2 * own.steps + 1} labels a parameter, reaching {own.reach_mm:g} mm{turn} a cycle, {start}."
+        )
+    for level in label_levels(settings) if settings.model == "bspline" else []:
+        labels = label_count(settings.deformable.pattern, level.steps, dimension)
+        lines.append(
+            f"Grid of {level.grid_mm:.3g} mm: {labels:,} labels, reaching {level.steps * level.step_mm:.3g} mm in steps of {level.step_mm:.3g} mm."
+        )
+    return "\n".join(lines)

@@ -1,0 +1,97 @@
+"""Linear registration by a fully connected pairwise CRF, one node for each parameter (thesis §3.5)."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from mrfreg.arrays import Array
+from mrfreg.geometry.scan import Scan
+from mrfreg.measures import Measure, measure_named
+from mrfreg.models import motions
+from mrfreg.models.driver import Step, descend
+from mrfreg.models.samples import Samples, read, scatter
+from mrfreg.mrf.energy import TableEnergy
+from mrfreg.mrf.solvers import expansion
+from mrfreg.progress import Progress
+from mrfreg.settings import LinearSettings
+
+_FEWEST_POINTS = 20
+
+
+def register_linear(
+    fixed: Scan, moving: Scan, start: Array, model: str, settings: LinearSettings, progress: Progress,
+    steering: Callable[[Array], Array] | None = None,
+) -> Array:  # fmt: skip
+    """The matrix, of kind `model` after `start`, that best aligns the scans. `steering` adds a cost to each matrix."""
+    measure, matrix = measure_named(settings.measure), start
+    directions = motions.plane_or_space(fixed.grid if moving.grid.is_flat else moving.grid)
+    for level in range(settings.levels):
+        coarseness = 2 ** (settings.levels - 1 - level)
+        voxel_mm = min(settings.voxel_mm * coarseness, min(fixed.size_mm, moving.size_mm) / 16)
+        count = max(settings.samples // coarseness, 1000) // len(measure.stencil)
+        own, other = fixed.level(voxel_mm), moving.level(voxel_mm)
+        points = scatter(fixed, count)
+        shared = np.mean(~np.isnan(read(other, points, matrix)))
+        points = scatter(fixed, int(count / max(shared, 0.05)))
+        points = points[~np.isnan(read(other, points, matrix))]
+        if len(points) < _FEWEST_POINTS:
+            break
+        stencil = voxel_mm * (measure.stencil * fixed.grid.wide) @ fixed.grid.axes.T
+        samples = Samples.of(own, other, points[:, None] + stencil)
+        if len(samples.values) < _FEWEST_POINTS:
+            continue
+        reach_mm, turn = settings.reach_mm / 2**level, np.radians(settings.reach_degrees) / 2**level
+        basis = motions.generators(model, directions, samples.centre, reach_mm, turn)
+        problem = _Problem(samples, measure, basis, np.linspace(-1, 1, 2 * settings.steps + 1), steering)
+        fine_enough = voxel_mm / (40 if coarseness == 1 else 12) * settings.steps / reach_mm
+        part = progress.level(level, settings.levels)
+        matrix = descend(matrix, problem.step, expansion.solve, settings.cycles, settings.refinement, part, fine_enough)
+    return matrix
+
+
+@dataclass(frozen=True, eq=False)
+class _Problem:
+    """Label l of parameter k changes the matrix by `ticks[l]` times the generator `basis[k]`."""
+
+    samples: Samples
+    measure: type[Measure]
+    basis: Array
+    ticks: Array
+    steering: Callable[[Array], Array] | None
+
+    def step(self, matrix: Array, scale: float) -> Step[Array]:
+        """Eq. 3.30 with each parameter's own effect counted once, in a unary term, and not once for every partner.
+
+        That makes the energy exact for a quadratic objective.
+        """
+        count, labels = len(self.basis), len(self.ticks)
+        edges, stay = np.array(list(itertools.combinations(range(count), 2))), np.full(count, labels // 2)
+        trials = np.tile(stay, (len(edges), labels, labels, 1))
+        for trial, (first, second) in zip(trials, edges, strict=True):
+            trial[..., first], trial[..., second] = np.indices((labels, labels))
+        distinct, which = np.unique(trials.reshape(-1, count), axis=0, return_inverse=True)
+
+        def moved(labelling: Array) -> Array:
+            return np.asarray(matrix @ motions.motions(scale * self.ticks[labelling], self.basis))
+
+        costs = self._costs(moved(distinct))
+        now = costs[(distinct == stay).all(1)][0]
+        pairs = np.minimum(costs - now, 1e3)[which].reshape(trials.shape[:3])
+        unary = np.empty((count, labels))
+        unary[edges[:, 0]], unary[edges[:, 1]] = pairs[:, :, labels // 2], pairs[:, labels // 2]
+        tables = pairs - unary[edges[:, 0], :, None] - unary[edges[:, 1], None]
+
+        def outcomes(labelling: Array) -> Iterator[Array]:
+            for choice in (labelling, distinct[costs.argmin()]):
+                if (choice != stay).any():
+                    yield moved(choice)
+
+        return Step(
+            TableEnergy(unary, edges, tables), stay, outcomes, lambda found: float(self._costs(found) - now), now
+        )
+
+    def _costs(self, matrices: Array) -> Array:
+        costs = self.samples.score(matrices, self.measure.pose_costs)
+        return costs + self.steering(matrices) if self.steering else costs

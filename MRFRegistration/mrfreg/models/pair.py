@@ -1,0 +1,50 @@
+"""The two scans as the deformable stages see them: the moving one pulled onto grids parallel to the fixed one."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mrfreg.arrays import Array
+from mrfreg.geometry.grid import Grid, map_points
+from mrfreg.geometry.sampling import warp
+from mrfreg.geometry.scan import Level, Scan
+from mrfreg.geometry.spline import Spline
+from mrfreg.models.landmarks import PointPairs, Springs
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """`matrix` is the linear stage's result."""
+
+    fixed: Scan
+    moving: Scan
+    matrix: Array
+    points: PointPairs | None = None
+
+    @cached_property
+    def region(self) -> Grid:
+        """The part of the fixed grid worth deforming: its anatomy, as far as the moving scan covers it."""
+        points = self.fixed.anatomy_points
+        covered = self.moving.grid.contains(map_points(self.matrix, points))
+        points = points[covered] if covered.any() else points
+        steered = self.points.fixed if self.points else np.empty((0, 3))
+        return self.fixed.grid.around(np.concatenate([points, steered]), self.fixed.size_mm / 48)
+
+    def springs(self, nodes: Grid, weight: float) -> Springs | None:
+        return Springs(self.points, self.matrix, nodes, weight) if self.points else None
+
+    def pull(self, moving: Level, grid: Grid, displacement: Array, **buffers: Any) -> Array:
+        """The moving level at the voxels of `grid`, displaced. `buffers` are `warp`'s `gradient` and `out`."""
+        return warp(moving.values, *self._to_index(moving, grid), displacement, **buffers)
+
+    def overlap(self, fixed: Level, moving: Level, spline: Spline) -> Array:
+        """The fixed voxels at which both scans have usable data."""
+        usable = moving.usable.astype(np.float32)
+        covered = warp(usable, *self._to_index(moving, fixed.grid), spline.on(fixed.grid), outside=0.0)
+        return np.asarray(fixed.usable & (covered > 0.5))
+
+    def _to_index(self, moving: Level, grid: Grid) -> tuple[Array, Array]:
+        to_index = moving.grid.inverse @ self.matrix
+        return to_index @ grid.matrix, to_index[:3, :3] @ grid.axes

@@ -1,0 +1,63 @@
+"""Where a registration starts: the headers, the search's best pose, or the pose that steering points imply."""
+
+import numpy as np
+
+from mrfreg.arrays import Array
+from mrfreg.errors import InputError
+from mrfreg.geometry.grid import Grid
+from mrfreg.geometry.scan import Scan
+from mrfreg.geometry.transform import Transform
+from mrfreg.models.landmarks import PointPairs
+from mrfreg.models.search import Search
+
+_SMALL_MASK = 0.2
+_POINT_TOLERANCE_MM = 40.0
+
+
+def header_pose(fixed: Grid, moving: Grid) -> Array:
+    """The identity; for two single slices, the least motion that lays the fixed plane on the moving one."""
+    pose = np.eye(4)
+    if not moving.is_flat:
+        return pose
+    if not fixed.is_flat:
+        raise InputError("A single slice cannot move onto a volume: make the slice the fixed image.")
+    own, other = (np.cross(*grid.axes[:, grid.wide].T) for grid in (fixed, moving))
+    own, other = own / np.linalg.norm(own), other / np.linalg.norm(other) * (1 if own @ other >= 0 else -1)
+    turn = np.outer(other, own) - np.outer(own, other)
+    pose[:3, :3] += turn + turn @ turn / (1 + own @ other)
+    pose[:3, 3] = fixed.centre - pose[:3, :3] @ fixed.centre + other * (other @ (moving.centre - fixed.centre))
+    return pose
+
+
+def check_initial(initial: Transform | None) -> None:
+    if initial and initial.spline:
+        raise InputError("The initial transform must be linear.")
+    if initial and not (np.isfinite(initial.matrix).all() and np.linalg.det(initial.matrix) > 1e-9):
+        raise InputError("The initial transform mirrors or flattens the image, which no motion of a patient does.")
+
+
+def search_between(fixed: Scan, moving: Scan) -> Search:
+    """A mask around a small target says nothing about the overall pose, so the search looks past it."""
+
+    def searched(scan: Scan) -> Scan:
+        whole = scan.without_mask()
+        return whole if len(scan.anatomy_points) < _SMALL_MASK * len(whole.anatomy_points) else scan
+
+    return Search.between(searched(fixed), searched(moving))
+
+
+def choose(candidates: Array, headers: Array, points: PointPairs | None, model: str) -> Array:
+    """The best candidate that the points allow. If they allow none, the points alone decide."""
+    candidates = candidates if len(candidates) else headers[None]
+    if points is None or model == "none":
+        return np.asarray(candidates[0])
+    allowed = points.misses_mm(candidates).mean(1) < _POINT_TOLERANCE_MM
+    if allowed.any():
+        return np.asarray(candidates[allowed.argmax()])
+    pose = candidates[0].copy()
+    fixed, moving = points.fixed - points.fixed.mean(0), points.moving - points.moving.mean(0)
+    left, spread, right = np.linalg.svd(moving.T @ fixed)
+    if model != "translation" and spread[1] > 0.01 * spread[0]:
+        pose[:3, :3] = left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
+    pose[:3, 3] = points.moving.mean(0) - pose[:3, :3] @ points.fixed.mean(0)
+    return np.asarray(pose)

@@ -1,0 +1,14 @@
+"""One module for each solver. Each has `solve(energy, start) -> labels`, never worse than `start`."""
+
+from collections.abc import Callable
+from importlib import import_module
+
+from mrfreg.arrays import Array
+from mrfreg.mrf.energy import Energy
+
+Solver = Callable[[Energy, Array], Array]
+
+
+def solver_named(name: str) -> Solver:
+    solve: Solver = import_module(f"{__name__}.{name}").solve
+    return solve

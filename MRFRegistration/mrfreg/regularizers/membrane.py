@@ -1,0 +1,73 @@
+"""The squared displacement gradient (thesis eq. 3.22 on the total displacement), optionally rounded off for sliding.
+
+With s the squared norm of the gradient at a control point, its penalty is s / (1 + √(1 + sliding² · s)):
+half of s while strain is small, and growing as √s beyond a strain of 1 / sliding.
+"""
+
+import numpy as np
+
+from mrfreg.arrays import Array
+from mrfreg.jit import helper, kernel
+from mrfreg.parallel import run_slabs
+
+
+def add_gradient(coefficients: Array, spacing_mm: Array, weight: float, sliding: float, gradient: Array) -> float:
+    """Adds the weighted penalty's gradient to `gradient`, and returns the weighted penalty."""
+    _, depth, _, width = coefficients.shape
+    planes, rates = coefficients.reshape(3, depth, -1), (1 / spacing_mm**2).astype(np.float32)
+    give, costs = np.empty(planes.shape[1:], np.float32), np.empty(depth)
+    inside_row = (np.arange(planes.shape[2]) % width < width - 1).astype(np.float32)
+    run_slabs(_tension, depth, planes, rates, width, inside_row, np.float32(sliding**2), give, costs)
+    run_slabs(_pull, depth, planes, rates * np.float32(weight), width, inside_row, give, gradient.reshape(planes.shape))
+    return weight * float(costs.sum())
+
+
+@helper
+def _add_squares(total: Array, here: Array, ahead: Array, rate: np.float32, share: Array) -> None:
+    for n in range(len(ahead)):
+        total[n] += rate * share[n] * (ahead[n] - here[n]) * (ahead[n] - here[n])
+
+
+@kernel
+def _tension(
+    start: int, stop: int, planes: Array, rates: Array, width: int, inside_row: Array, sliding_squared: np.float32,
+    tension: Array, costs: Array,
+) -> None:  # fmt: skip
+    """The factor 1 / √(1 + sliding² · s) on each control point's three forward springs."""
+    ones = np.ones(len(inside_row), np.float32)
+    for z in range(start, stop):
+        strain, cost = tension[z], np.float32(0)
+        for n in range(len(strain)):
+            strain[n] = 0
+        for stack in planes:
+            _add_squares(strain, stack[z], stack[min(z + 1, len(stack) - 1)], rates[0], ones)
+            _add_squares(strain, stack[z], stack[z, width:], rates[1], ones)
+            _add_squares(strain, stack[z], stack[z, 1:], rates[2], inside_row)
+        for n in range(len(strain)):
+            root = np.sqrt(np.float32(1) + sliding_squared * strain[n])
+            cost += strain[n] / (np.float32(1) + root)
+            strain[n] = np.float32(1) / root
+        costs[z] = cost
+
+
+@helper
+def _add_springs(out: Array, here: Array, other: Array, tension: Array, rate: np.float32, share: Array) -> None:
+    for n in range(min(len(here), len(other))):
+        out[n] += rate * share[n] * tension[n] * (here[n] - other[n])
+
+
+@kernel
+def _pull(
+    start: int, stop: int, planes: Array, rates: Array, width: int, inside_row: Array, tension: Array, gradient: Array
+) -> None:
+    ones = np.ones(len(inside_row), np.float32)
+    for z in range(start, stop):
+        below, above = max(z - 1, 0), min(z + 1, len(tension) - 1)
+        for component in range(3):
+            out, plane = gradient[component, z], planes[component, z]
+            _add_springs(out, plane, planes[component, above], tension[z], rates[0], ones)
+            _add_springs(out, plane, planes[component, below], tension[below], rates[0], ones)
+            for axis in range(1, 3):
+                stride, share = (width, ones) if axis == 1 else (1, inside_row)
+                _add_springs(out, plane, plane[stride:], tension[z], rates[axis], share)
+                _add_springs(out[stride:], plane[stride:], plane, tension[z], rates[axis], share)

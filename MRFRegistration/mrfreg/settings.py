@@ -1,0 +1,134 @@
+"""The one definition of each setting. Presets, flags, the panel and the reference page all follow from it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from mrfreg import schema
+from mrfreg.schema import Value, setting
+
+LINEAR_MODELS = ("translation", "rigid", "similarity", "affine")
+MEASURES = schema.modules_in("measures")
+SOLVERS = schema.modules_in("mrf/solvers")
+OUTPUT_GRIDS = {
+    "reference": "The other scan's own grid",
+    "fine": "Its field of view, keeping all detail",
+    "whole": "Both fields of view, keeping all detail",
+}
+
+_REFINEMENT = "The reach is multiplied by this after a cycle that gains little or nothing."
+_CYCLES = "The most labellings solved on each level."
+
+
+@dataclass(frozen=True)
+class LinearSettings:
+    model: str = setting(
+        "rigid", "First stage", "The linear stage that comes before a B-spline. With none, the start is kept as it is.",
+        choices=("none", *LINEAR_MODELS),
+    )  # fmt: skip
+    search: str = setting(
+        "global", "Start",
+        "global tries every rotation and shift; local starts from the headers, and cannot notice a better pose elsewhere.",
+        choices=("global", "local"),
+    )  # fmt: skip
+    measure: str = setting("ecc", "Measure", "How the linear stage compares the scans.", choices=MEASURES)
+    reach_mm: float = setting(4.0, "Shift reach", "The largest shift in one cycle.", unit="mm", limits=(0.1, 200))
+    reach_degrees: float = setting(
+        4.0, "Rotation reach", "The largest rotation in one cycle. Scale and shear reach as far, in radians.",
+        unit="degrees", limits=(0.1, 90),
+    )  # fmt: skip
+    steps: int = setting(1, "Steps", "Labels on each side of zero, for each parameter.", limits=(1, 8))
+    refinement: float = setting(0.5, "Refinement factor", _REFINEMENT, limits=(0.1, 0.95))
+    cycles: int = setting(16, "Cycles", _CYCLES, limits=(1, 200))
+    levels: int = setting(3, "Levels", "Resolutions, each twice as fine as the one before.", limits=(1, 6))
+    voxel_mm: float = setting(1.5, "Finest voxel", "The resolution of the last level.", unit="mm", limits=(0.01, 50))
+    samples: int = setting(40_000, "Samples", "Points compared on the last level.", limits=(1_000, 1_000_000))
+
+
+@dataclass(frozen=True)
+class DeformableSettings:
+    measure: str = setting("mind", "Measure", "How the labelling compares the scans.", choices=MEASURES)
+    reach_mm: float = setting(
+        12.0, "Search reach", "How far a control point may move along an axis in one cycle of the first level.",
+        unit="mm", limits=(0.01, 200),
+    )  # fmt: skip
+    steps: int = setting(
+        3, "Steps", "Labels on each side of zero. Later levels halve the step; with dense labels they take two at most.",
+        limits=(1, 20),
+    )  # fmt: skip
+    pattern: str = setting(
+        "dense", "Pattern", "Where labels lie: along the axes, along axes and diagonals (star), or on a full lattice.",
+        choices=("axes", "star", "dense"),
+    )  # fmt: skip
+    refinement: float = setting(0.5, "Refinement factor", _REFINEMENT, limits=(0.1, 0.95))
+    cycles: int = setting(1, "Cycles", _CYCLES, limits=(1, 200))
+    levels: int = setting(1, "Levels", "Control grids, each twice as fine as the one before.", limits=(0, 6))
+    first_grid_mm: float = setting(
+        16.0, "First grid spacing", "Control point spacing on the first level. No level is finer than the grid spacing.",
+        unit="mm", limits=(0.1, 500),
+    )  # fmt: skip
+    smoothness: float = setting(
+        0.3, "Smoothness", "The weight of the squared displacement gradient in the labelling.", limits=(0, 1000)
+    )
+    solver: str = setting(
+        "auto", "Solver", "auto takes trws for dense labels and expansion for the others.", choices=("auto", *SOLVERS)
+    )
+
+
+@dataclass(frozen=True)
+class PolishSettings:
+    levels: int = setting(
+        1, "Levels", "Levels of gradient descent after the labelling, ending on the grid spacing; 0 turns it off.",
+        limits=(0, 6),
+    )  # fmt: skip
+    measure: str = setting("mind", "Measure", "How the polish compares the scans.", choices=MEASURES)
+    voxel_mm: float = setting(2.0, "Finest voxel", "The resolution of the last level.", unit="mm", limits=(0.01, 50))
+    iterations: int = setting(
+        30, "Iterations", "Steps on the last level. Each coarser level takes half as many again.", limits=(1, 1000)
+    )
+    smoothness: float = setting(
+        1.0, "Smoothness", "The weight of the squared displacement gradient in the polish.", limits=(0, 1000)
+    )
+    bending_mm: float = setting(
+        0.0, "Bending length", "Resists ripples shorter than about six times this, and not gradual change; 0 is off.",
+        unit="mm", limits=(0, 500),
+    )  # fmt: skip
+    sliding: float = setting(
+        0.0, "Sliding", "Above a strain of 1 / sliding the penalty grows only linearly, so that organs can slide.",
+        limits=(0, 100),
+    )  # fmt: skip
+    window_voxels: int = setting(2, "Window radius", "For local correlation.", unit="voxels", limits=(1, 10))
+    noise: float = setting(
+        0.01, "Noise level", "Local correlation discounts contrast under this share of the intensity range.",
+        limits=(0.001, 1),
+    )  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: str = setting(
+        "bspline", "Transform model", "What the transform may do.", choices=(*LINEAR_MODELS, "bspline")
+    )
+    grid_spacing_mm: float = setting(
+        16.0, "Grid spacing", "Control point spacing of the finished B-spline. Smaller follows finer detail.",
+        unit="mm", limits=(0.1, 500),
+    )  # fmt: skip
+    stiffness: float = setting(
+        1.0, "Stiffness", "Multiplies both smoothness weights: 2 bends less than the preset, 0.5 more.",
+        limits=(0.01, 100),
+    )  # fmt: skip
+    point_weight: float = setting(
+        1.0, "Point weight", "How hard steering points pull, against the intensities.", limits=(0.01, 100)
+    )
+    linear: LinearSettings = field(default_factory=LinearSettings)
+    deformable: DeformableSettings = field(default_factory=DeformableSettings)
+    polish: PolishSettings = field(default_factory=PolishSettings)
+
+    @property
+    def linear_model(self) -> str:
+        return self.linear.model if self.model == "bspline" else self.model
+
+    def changed(self, changes: Mapping[str, object]) -> "Settings":
+        return schema.changed(self, changes)
+
+    def as_dict(self) -> dict[str, Value]:
+        return {key: value for key, _, value in schema.walk(self)}
