@@ -1,0 +1,1 @@
+"""The Slicer side of MRFRegistration. It never imports numba: the engine runs in a worker process."""

@@ -1,0 +1,154 @@
+"""Talks to the worker process, which stays alive between jobs and so keeps its pyramids and finished stages."""
+
+import itertools
+import json
+import logging
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import qt
+
+import mrfreg
+from mrfreg.errors import InputError
+from mrfreg.io import exchange
+from MRFRegistrationLib import dependencies
+
+_BOOT = "import sys; sys.path[:0] = sys.argv[1:3]; from mrfreg.worker import main; main(*sys.argv[3:])"
+CRASHED = "The registration process ended unexpectedly, perhaps for want of memory. Nothing was changed; try again."
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """One job. Exactly one of `done` and `failed` is called, unless it is cancelled first."""
+
+    job: str
+    arguments: dict[str, Any]
+    done: Callable[[Any], None] = lambda result: None
+    failed: Callable[[str], None] = lambda message: None
+    progress: Callable[[dict[str, Any]], None] = lambda event: None
+
+
+class Worker:
+    def __init__(self) -> None:
+        self._process: Any = None
+        self.folder: Path | None = None
+        self._numbers, self._unread = itertools.count(1), b""
+        self._calls: dict[int, Call] = {}
+        self._files: dict[int, set[str]] = {}
+
+    @property
+    def is_running(self) -> bool:
+        return self._process is not None
+
+    @property
+    def process_id(self) -> int:
+        return int(self._process.processId())
+
+    def submit(self, call: Call) -> None:
+        for earlier in [other for other in self._calls.values() if other.job == "warm_up"]:
+            self.cancel(earlier)
+        folder, number = self._started(), next(self._numbers)
+        arguments = exchange.encode(call.arguments, folder, exchange.digest)
+        self._calls[number], self._files[number] = call, exchange.files_in(arguments)
+        needed = set().union(*self._files.values())
+        for file in folder.iterdir():
+            if file.name not in needed and "answer-" not in file.name:
+                file.unlink()
+        self._write({"id": number, "job": call.job, "arguments": arguments})
+
+    def run(self, job: str, arguments: dict[str, Any]) -> Any:
+        """Blocks until the job is done."""
+        results: list[Any] = []
+        problems: list[str] = []
+        self.submit(Call(job, arguments, results.append, problems.append))
+        while not (results or problems):
+            self._process.waitForReadyRead(1000)
+        if problems:
+            raise (RuntimeError if problems[0] == CRASHED else InputError)(problems[0])
+        return results[0]
+
+    def cancel(self, call: Call) -> None:
+        """Nothing more is heard of the call."""
+        for number in [number for number, other in self._calls.items() if other is call]:
+            del self._calls[number]
+            self._write({"id": number, "control": "cancel"})
+
+    def stop(self, call: Call) -> None:
+        """Has a registration finish with the best result so far."""
+        for number in [number for number, other in self._calls.items() if other is call]:
+            self._write({"id": number, "control": "stop"})
+
+    def close(self) -> None:
+        """Ends the process and removes its files. The next job starts another."""
+        process, self._process = self._process, None
+        if process is not None:
+            process.closeWriteChannel()  # reaches the real Python, which killing Slicer's launcher would not
+            if process.state() != qt.QProcess.NotRunning and not process.waitForFinished(1000):
+                process.kill()
+                process.waitForFinished(1000)
+            self._retired = process  # it may be in the middle of a signal, so it must not be deleted yet
+        if self.folder:
+            shutil.rmtree(self.folder, ignore_errors=True)
+        self.folder, self._unread, self._calls, self._files = None, b"", {}, {}
+
+    def _started(self) -> Path:
+        if self.folder is None:
+            self.folder = Path(tempfile.mkdtemp(prefix="MRFRegistration-"))
+            paths = (
+                dependencies.folder(),
+                Path(mrfreg.__file__).parent.parent,
+                self.folder,
+                dependencies.home() / "kernels",
+            )
+            self._process = qt.QProcess()
+            self._process.start(sys.executable, ["-c", _BOOT, *map(str, paths)])
+            if not self._process.waitForStarted(30_000):
+                self.close()
+                raise InputError("The registration process could not be started.")
+            self._process.connect("readyReadStandardOutput()", self._read)
+            self._process.connect("finished(int,QProcess::ExitStatus)", self._ended)
+        return self.folder
+
+    def _write(self, request: dict[str, Any]) -> None:
+        self._process.write(json.dumps(request).encode("ascii") + b"\n")
+        self._process.waitForBytesWritten(0)
+
+    def _read(self) -> None:
+        if self._process is not None:
+            self._unread += self._process.readAllStandardOutput().data()
+        while b"\n" in self._unread:
+            line, self._unread = self._unread.split(b"\n", 1)
+            if line.startswith(b'{"id"'):  # a launcher may print before the worker takes over
+                self._dispatch(json.loads(line))
+
+    def _dispatch(self, event: dict[str, Any]) -> None:
+        assert self.folder
+        call, kind, files = self._calls.get(event["id"]), event["event"], exchange.files_in(event)
+        if kind != "progress":
+            self._calls.pop(event["id"], None)
+            self._files.pop(event["id"], None)
+        event = exchange.decode(event, self.folder) if call else event
+        for name in files:
+            (self.folder / name).unlink()
+        if "trace" in event:
+            logging.error(event["trace"])
+        if call and kind == "progress":
+            call.progress(event)
+        elif call and kind == "done":
+            call.done(event["result"])
+        elif call and kind == "failed":
+            call.failed(event["message"])
+
+    def _ended(self) -> None:
+        if self._process is None:
+            return
+        logging.error("%s\n%s", CRASHED, self._process.readAllStandardError().data().decode(errors="replace")[-2000:])
+        calls = list(self._calls.values())
+        self.close()
+        for call in calls:
+            call.failed(CRASHED)

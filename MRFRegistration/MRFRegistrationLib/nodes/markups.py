@@ -1,0 +1,38 @@
+"""Control points and regions of interest."""
+
+from collections.abc import Collection
+
+import numpy as np
+import slicer
+
+from mrfreg.arrays import Array
+from mrfreg.geometry.grid import Image
+from MRFRegistrationLib.nodes import space
+from MRFRegistrationLib.nodes.space import Node
+
+
+def placed_indices(node: Node) -> list[int]:
+    count, defined = node.GetNumberOfControlPoints(), slicer.vtkMRMLMarkupsNode.PositionDefined
+    return [n for n in range(count) if node.GetNthControlPointPositionStatus(n) == defined]
+
+
+def seen(node: Node, skipped: Collection[Node] = ()) -> Array:
+    """The placed points (n, 3) in LPS, under the node's parent transforms."""
+    local = np.reshape([node.GetNthControlPointPosition(n) for n in placed_indices(node)], (-1, 3))
+    return np.asarray(space.SIGNS * space.transformed(space.to_world(node, skipped), local)) if len(local) else local
+
+
+def move(node: Node, points: Array) -> None:
+    """Puts the node's placed points at LPS positions."""
+    with slicer.util.NodeModify(node):
+        for n, point in zip(placed_indices(node), points, strict=True):
+            node.SetNthControlPointPosition(n, *(space.SIGNS * np.asarray(point)).tolist())
+
+
+def box(node: Node) -> Image:
+    """A region of interest, without its parent transforms, as voxels that fill it exactly."""
+    count = 16
+    to_object = np.diag([*np.array(node.GetSize()) / count, 1])
+    to_object[:3, 3] = -np.diag(to_object)[:3] * (count - 1) / 2
+    to_ras = slicer.util.arrayFromVTKMatrix(node.GetObjectToNodeMatrix()) @ to_object
+    return Image(np.full((count,) * 3, all(node.GetSize()), np.uint8), space.grid_from(to_ras, (count,) * 3))

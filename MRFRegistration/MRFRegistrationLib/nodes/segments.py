@@ -1,0 +1,98 @@
+"""Segments as small binary images, and back."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+import slicer
+
+from mrfreg.errors import InputError
+from mrfreg.geometry.grid import Grid, Image, map_points
+from MRFRegistrationLib.nodes import space, volumes
+from MRFRegistrationLib.nodes.space import Node
+
+_LABELMAP = "Binary labelmap"
+
+
+def names(node: Node) -> dict[str, str]:
+    """Each segment's name, by its ID."""
+    segmentation = node.GetSegmentation()
+    return {key: segmentation.GetSegment(key).GetName() for key in segmentation.GetSegmentIDs()}
+
+
+def seen(node: Node, skipped: Collection[Node] = ()) -> dict[str, Image]:
+    """Each segment that is not empty, by its ID, under the node's parent transforms."""
+    segmentation, found = _with_labelmaps(node), {}
+    for key in names(node):
+        segment = segmentation.GetSegment(key)
+        if (image := _read(segment.GetRepresentation(_LABELMAP), segment.GetLabelValue())) is not None:
+            found[key] = volumes.placed(image, space.to_world(node, skipped), labels=True)
+    return found
+
+
+def merged(node: Node, key: str, skipped: Collection[Node] = ()) -> Image:
+    """One segment, or all of them together if `key` is empty."""
+    if key and key not in names(node):
+        raise InputError("The segment chosen as a mask no longer exists.")
+    data = slicer.vtkOrientedImageData()
+    keys = [key] if key else list(names(node))
+    if keys:
+        _with_labelmaps(node).GenerateMergedLabelmap(data, slicer.vtkSegmentation.EXTENT_UNION_OF_SEGMENTS, None, keys)
+    if (image := _read(data, None)) is None:
+        raise InputError("The segmentation chosen as a mask is empty.")
+    return volumes.placed(image, space.to_world(node, skipped), labels=True)
+
+
+def _with_labelmaps(node: Node) -> Any:
+    """The node's segmentation, or a converted copy of one that holds only surfaces or planar contours."""
+    segmentation = node.GetSegmentation()
+    if segmentation.GetNumberOfSegments() and not segmentation.ContainsRepresentation(_LABELMAP):
+        segmentation = slicer.vtkSegmentation()
+        segmentation.DeepCopy(node.GetSegmentation())
+        if not segmentation.CreateRepresentation(_LABELMAP):
+            raise InputError("A selected segmentation cannot be converted to a binary labelmap.")
+    return segmentation
+
+
+def _read(data: Any, value: int | None) -> Image | None:
+    """The voxels with this value, or with any, cropped to leave one empty voxel around them."""
+    if data is None or data.IsEmpty() or data.GetPointData().GetScalars() is None:
+        return None
+    whole = volumes.image_of(data, space.matrix_from(data.GetImageToWorldMatrix))
+    inside = whole.values != 0 if value is None else whole.values == value
+    if not inside.any():
+        return None
+    used = [np.flatnonzero(inside.any(others)) for others in ((1, 2), (0, 2), (0, 1))]
+    values = np.pad(inside[tuple(slice(along[0], along[-1] + 1) for along in used)], 1).astype(np.uint8)
+    return Image(values, whole.grid.window([along[0] - 1 for along in used], values.shape))
+
+
+def fill(node: Node, model: Node, keys: Sequence[str], images: Sequence[Image]) -> None:
+    """Gives an empty node the segments of `model` with these keys, shaped as `images`."""
+    for key, image in zip(keys, images, strict=True):
+        segment = slicer.vtkSegment()
+        segment.DeepCopyMetadata(model.GetSegmentation().GetSegment(key))
+        segment.SetLabelValue(1)
+        segment.AddRepresentation(_LABELMAP, _oriented(image, images[0].grid))
+        node.GetSegmentation().AddSegment(segment, key)
+
+
+def _oriented(image: Image, lattice: Grid) -> Any:
+    """Segments that lie on one lattice share its origin, and differ in their extents."""
+    first = np.rint(map_points(lattice.inverse, image.grid.matrix[:3, 3]))
+    if not np.allclose(lattice.window(first, image.grid.shape).matrix, image.grid.matrix, atol=1e-4):
+        lattice, first = image.grid, np.zeros(3)
+    data = space.image_data(image.values, slicer.vtkOrientedImageData())
+    data.SetExtent(
+        [
+            int(end)
+            for low, count in zip(first[::-1], image.grid.shape[::-1], strict=True)
+            for end in (low, low + count - 1)
+        ]
+    )
+    data.SetImageToWorldMatrix(space.ijk_to_ras(lattice))
+    return data
+
+
+def volume_ml(image: Image) -> float:
+    return float(np.count_nonzero(image.values) * abs(np.linalg.det(image.grid.matrix)) / 1000)

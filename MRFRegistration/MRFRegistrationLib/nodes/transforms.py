@@ -1,0 +1,82 @@
+"""Transform nodes in and out. The engine's fixed-to-moving map is the node's transform from its parent."""
+
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+
+from mrfreg.geometry.grid import Grid, Image
+from mrfreg.geometry.plain import PlainTransform
+from MRFRegistrationLib.nodes import space
+from MRFRegistrationLib.nodes.space import FLIP, SIGNS, Node
+
+_FIELD_POINTS = 100
+
+
+def fill(node: Node, transform: PlainTransform) -> None:
+    linear = vtk.vtkTransform()
+    linear.SetMatrix(slicer.util.vtkMatrixFromArray(FLIP @ transform.matrix @ FLIP))
+    whole = linear
+    if transform.coefficients:
+        whole = vtk.vtkGeneralTransform()
+        whole.PostMultiply()
+        whole.Concatenate(_spline(transform.coefficients, transform.fades_out))
+        whole.Concatenate(linear)
+    node.SetAndObserveTransformFromParent(whole)
+
+
+def _spline(coefficients: Image, fades_out: bool) -> Any:
+    grid = coefficients.grid
+    data = space.image_data(coefficients.values * SIGNS.astype(np.float64))
+    data.SetOrigin(SIGNS * grid.matrix[:3, 3])
+    data.SetSpacing(grid.spacing_mm[::-1])
+    direction = np.eye(4)
+    direction[:3, :3] = SIGNS[:, None] * grid.axes[:, ::-1]
+    spline = slicer.vtkOrientedBSplineTransform()
+    spline.SetCoefficientData(data)
+    spline.SetGridDirectionMatrix(slicer.util.vtkMatrixFromArray(direction))
+    spline.SetBorderModeToZero() if fades_out else spline.SetBorderModeToEdge()
+    return spline
+
+
+def exact(node: Node) -> PlainTransform | None:
+    """The node's own transform, if it is linear or laid out as `fill` leaves it."""
+    whole = node.GetTransformFromParent()
+    if (matrix := space.linear_part(whole)) is not None:
+        return PlainTransform(FLIP @ matrix @ FLIP)
+    collection = vtk.vtkCollection()
+    slicer.vtkMRMLTransformNode.FlattenGeneralTransform(collection, whole)
+    spline, *rest = (collection.GetItemAsObject(n) for n in range(collection.GetNumberOfItems()))
+    matrices = [space.linear_part(part) for part in rest]
+    if not spline.IsA("vtkOrientedBSplineTransform") or any(matrix is None for matrix in matrices):
+        return None
+    spline.Update()
+    bulk = spline.GetBulkTransformMatrix()
+    if spline.GetInverseFlag() or spline.GetDisplacementScale() != 1 or (bulk and not bulk.IsIdentity()):
+        return None
+    matrix, data = np.eye(4), spline.GetCoefficientData()
+    for later in matrices:
+        matrix = later @ matrix
+    to_ras = slicer.util.arrayFromVTKMatrix(spline.GetGridDirectionMatrix()) @ np.diag([*data.GetSpacing(), 1])
+    to_ras[:3, 3] = data.GetOrigin()
+    values = (space.array_of(data) * SIGNS).astype(np.float32) + np.float32(0)
+    plain = PlainTransform(FLIP @ matrix @ FLIP, Image(values, space.grid_from(to_ras, values.shape)))
+    return plain if plain.fades_out else None
+
+
+def read(node: Node, fixed: Grid) -> PlainTransform:
+    """Any node's own transform: exactly where possible, and otherwise sampled over the fixed scan."""
+    if plain := exact(node):
+        return plain
+    grid = fixed.respaced(np.maximum(fixed.spacing_mm, fixed.extent_mm / _FIELD_POINTS))
+    points = grid.points().reshape(-1, 3)
+    shifts = SIGNS * space.transformed(node.GetTransformFromParent(), SIGNS * points) - points
+    return PlainTransform(np.eye(4), field=Image(shifts.reshape(*grid.shape, 3).astype(np.float32), grid))
+
+
+def probed(node: Node) -> Image:
+    """Any node's transform at points throughout a body-sized space, to a hundredth of a millimetre."""
+    grid = Grid((9, 9, 9), np.diag([60.0, 60.0, 60.0, 1.0])).window(-4, (9, 9, 9))
+    mapped = space.transformed(node.GetTransformFromParent(), grid.points().reshape(-1, 3))
+    return Image(np.rint(100 * mapped).astype(np.int64), grid)

@@ -1,0 +1,107 @@
+"""Volumes in and out."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import slicer
+import vtk
+
+from mrfreg.errors import InputError
+from mrfreg.geometry.grid import Grid, Image, map_points
+from mrfreg.geometry.intensity import background
+from MRFRegistrationLib.nodes import space
+from MRFRegistrationLib.nodes.space import Node
+
+
+def stored(node: Node) -> Image:
+    """A volume without its parent transforms. The voxels are a live view."""
+    data = node.GetImageData()
+    if data is None or data.GetPointData().GetScalars() is None or not data.GetNumberOfPoints():
+        raise InputError("A selected volume has no voxels.")
+    return image_of(data, space.matrix_from(node.GetIJKToRASMatrix))
+
+
+def image_of(data: Any, ijk_to_ras: Any) -> Image:
+    values = space.array_of(data)
+    return Image(values, space.grid_from(ijk_to_ras, values.shape).window(data.GetExtent()[4::-2], values.shape[:3]))
+
+
+def seen(node: Node, skipped: Collection[Node] = ()) -> Image:
+    """A volume as it is seen, under its parent transforms."""
+    return placed(stored(node), space.to_world(node, skipped), is_labels(node))
+
+
+def is_labels(node: Node) -> bool:
+    return bool(node.IsA("vtkMRMLLabelMapVolumeNode"))
+
+
+def placed(image: Image, to_world: Any, labels: bool) -> Image:
+    """A linear transform changes only the geometry. Any other resamples onto a grid that holds the whole image."""
+    if (matrix := space.linear_part(to_world)) is not None:
+        return Image(image.values, Grid(image.grid.shape, space.FLIP @ matrix @ space.FLIP @ image.grid.matrix))
+    lattice = image.grid.window(0, (9, 9, 9), (np.array(image.grid.shape) - 1) / 8).points().reshape(-1, 3)
+    index = map_points(image.grid.inverse, space.SIGNS * space.transformed(to_world, space.SIGNS * lattice))
+    first, last = np.floor(index.min(0) + 0.25), np.ceil(index.max(0) - 0.25)
+    return resliced(image, to_world.GetInverse(), image.grid.window(first, last - first + 1), labels)
+
+
+def resliced(image: Image, to_image: Any, grid: Grid, labels: bool) -> Image:
+    """`image` on `grid`, where the VTK transform `to_image` takes the grid's RAS points to the image's."""
+    chain = vtk.vtkGeneralTransform()
+    chain.PostMultiply()
+    to_ijk = space.ijk_to_ras(image.grid)
+    to_ijk.Invert()
+    for part in (space.ijk_to_ras(grid), to_image, to_ijk):
+        chain.Concatenate(part)
+    reslice = vtk.vtkImageReslice()
+    reslice.SetInputData(space.image_data(image.values))
+    reslice.SetResliceTransform(chain)
+    reslice.SetInterpolationMode(vtk.VTK_RESLICE_NEAREST if labels else vtk.VTK_RESLICE_LINEAR)
+    reslice.SetBackgroundLevel(0 if labels or image.values.ndim > 3 else background(image.values))
+    reslice.SetOutputOrigin(0, 0, 0)
+    reslice.SetOutputSpacing(1, 1, 1)
+    reslice.SetOutputExtent([end for count in grid.shape[::-1] for end in (0, count - 1)])
+    reslice.Update()
+    return Image(space.array_of(reslice.GetOutput()).copy(), grid)
+
+
+def fill(node: Node, image: Image) -> None:
+    """Gives an output node these voxels, in world coordinates."""
+    with slicer.util.NodeModify(node):
+        node.SetAndObserveTransformNodeID(None)
+        node.SetIJKToRASMatrix(space.ijk_to_ras(image.grid))
+        node.SetAndObserveImageData(space.image_data(image.values))
+
+
+def fill_field(node: Node, field: Image) -> None:
+    """The node holds RAS vectors. Marking them as spatial makes Slicer save them as the LPS ones that ITK expects."""
+    node.SetVoxelVectorType(slicer.vtkMRMLVolumeNode.VoxelVectorTypeSpatial)
+    fill(node, Image(field.values * space.SIGNS.astype(np.float32), field.grid))
+
+
+def look_like(node: Node, model: Node) -> None:
+    """Gives a volume that has no display yet the window, level and colours of `model`."""
+    if node.GetDisplayNode():
+        return
+    node.CreateDefaultDisplayNodes()
+    display, other = node.GetDisplayNode(), model.GetDisplayNode()
+    if display and other and display.GetClassName() == other.GetClassName():
+        display.CopyContent(other)
+        display.SetAndObserveColorNodeID(other.GetColorNodeID())
+        if display.IsA("vtkMRMLScalarVolumeDisplayNode") and other.GetWindow() > 0:
+            display.SetAutoWindowLevel(0)
+            display.SetWindowLevel(other.GetWindow(), other.GetLevel())
+
+
+def are_different_patients(first: Node, second: Node) -> bool:
+    """Whether both came from DICOM, with patient IDs that differ."""
+    hierarchy = first.GetScene().GetSubjectHierarchyNode()
+
+    def patient_id(node: Node) -> str:
+        item = hierarchy.GetItemByDataNode(node)
+        patient = item and hierarchy.GetItemAncestorAtLevel(item, "Patient")
+        return str(hierarchy.GetItemAttribute(patient, "DICOM.PatientID")).strip() if patient else ""
+
+    ids = {patient_id(first), patient_id(second)}
+    return len(ids) == 2 and "" not in ids

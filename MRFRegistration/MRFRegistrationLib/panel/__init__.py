@@ -1,0 +1,130 @@
+"""The module's panel: its sections, and how they follow the scene."""
+
+from collections.abc import Callable
+from typing import Any
+
+import slicer
+import vtk
+
+from mrfreg.errors import InputError
+from MRFRegistrationLib.client import Worker
+from MRFRegistrationLib.nodes.space import Node
+from MRFRegistrationLib.panel.carrying import Carrying
+from MRFRegistrationLib.panel.checking import Checking
+from MRFRegistrationLib.panel.context import Context
+from MRFRegistrationLib.panel.history import History
+from MRFRegistrationLib.panel.inputs import Inputs
+from MRFRegistrationLib.panel.running import Running
+from MRFRegistrationLib.panel.state import NODES, State
+from MRFRegistrationLib.panel.steering import Steering
+from MRFRegistrationLib.panel.tuning import Tuning
+from MRFRegistrationLib.panel.watch import Watch
+
+
+class Panel:
+    def __init__(self, form: Any, worker: Worker, parameter_node: Callable[[], Node]) -> None:
+        self.form, self.ui, self.state = form, slicer.util.childWidgetVariables(form), State(parameter_node)
+        self.context = context = Context(self.ui, worker, self.state, self.refresh)
+        context.deaf = True
+        self._removing: tuple[Node, list[str]] | None = None
+        self.running = Running(context, self._finished)
+        self.inputs, self.tuning = Inputs(context, self.running.changed), Tuning(context, self.running.changed)
+        self.steering, self.checking = Steering(context, self.running.changed), Checking(context)
+        self.history, self.carrying = History(context, self.running, self._show), Carrying(context)
+        segment_events = slicer.vtkSegmentation.SegmentAdded, slicer.vtkSegmentation.SegmentRemoved
+        moved = slicer.vtkMRMLTransformableNode.TransformModifiedEvent
+        self._selected = Watch([vtk.vtkCommand.ModifiedEvent, moved, *segment_events], self.refresh)
+        scene = slicer.mrmlScene
+        reactions = {
+            scene.StartCloseEvent: self._scene_closing,
+            scene.EndBatchProcessEvent: self._scene_settled,
+            scene.NodeAboutToBeRemovedEvent: self._node_going,
+            scene.NodeRemovedEvent: self._node_gone,
+        }
+        self._tags = [scene.AddObserver(event, reaction) for event, reaction in reactions.items()]
+        context.say("")
+        context.deaf = False
+        self.refresh()
+
+    def enter(self) -> None:
+        self.context.guarded(self.running.warm_up)()
+
+    def exit(self) -> None:
+        self.checking.pause()
+        self.history.pause()
+
+    def cleanup(self) -> None:
+        self.exit()
+        self.running.halt()
+        self.context.worker.close()
+        self.context.deaf = True
+        for tag in self._tags:
+            slicer.mrmlScene.RemoveObserver(tag)
+        self._selected.follow()
+        self.steering.cleanup()
+        self.checking.cleanup()
+
+    def refresh(self) -> None:
+        """Sets every widget from the state."""
+        if self.context.deaf or slicer.mrmlScene.IsBatchProcessing():
+            return
+        self.context.deaf = True
+        try:
+            self._selected.follow(*(self.state[key] for key in ("fixed", "moving", "fixed_mask", "moving_mask")))
+            for section in (
+                self.inputs,
+                self.tuning,
+                self.steering,
+                self.checking,
+                self.running,
+                self.history,
+                self.carrying,
+            ):
+                section.refresh()
+        except InputError as error:
+            self.ui.apply.enabled = False
+            self.context.say(str(error), warning=True)
+        finally:
+            self.context.deaf = False
+
+    def _finished(self) -> None:
+        self.history.add()
+        self._show()
+
+    def _show(self) -> None:
+        self.steering.follow_result()
+        self.checking.show_view()
+
+    def _scene_closing(self, scene: Any, event: str) -> None:
+        was_busy = self.context.call is not None
+        self.running.halt()
+        self.context.worker.close()
+        self.ui.plot.text = self.ui.carried_summary.text = ""
+        self.context.say("The run was cancelled, because the scene was closed." * was_busy, warning=True)
+
+    def _scene_settled(self, scene: Any, event: str) -> None:
+        self.refresh()
+        if self.state.has_result and self.state["twin"] is None:  # a scene was loaded; the twin is not saved in it
+            self.context.guarded(self.context.display.show_result)()
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)  # type: ignore[untyped-decorator]
+    def _node_going(self, scene: Any, event: str, node: Node) -> None:
+        """A selector that loses its node moves on to another, which must not be taken for the user's choice."""
+        keys = [] if scene.IsClosing() else [key for key in NODES if self.state[key] == node]
+        if not keys:
+            return
+        if self.context.call and (node in self.state.selection.inputs or self.context.call.job != "register"):
+            self.running.halt()
+            self.context.say("The run was cancelled, because something it needs was deleted.", warning=True)
+        self._removing, self.context.deaf = (node, keys), True
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)  # type: ignore[untyped-decorator]
+    def _node_gone(self, scene: Any, event: str, node: Node) -> None:
+        if self._removing and self._removing[0] == node:
+            keys, self._removing = self._removing[1], None
+            for key in keys:
+                if key in ("fixed", "moving"):
+                    self.inputs.release(key)
+                self.state[key] = None
+            self.context.deaf = False
+            self.context.guarded(lambda: None if scene.IsBatchProcessing() else self.context.display.show_result())()

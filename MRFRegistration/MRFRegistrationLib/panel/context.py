@@ -1,0 +1,95 @@
+"""What the panel's sections share: the widgets, the state, the views, the status line and the one job in flight."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import slicer
+
+from mrfreg.errors import InputError
+from MRFRegistrationLib import dependencies
+from MRFRegistrationLib.client import Call, Worker
+from MRFRegistrationLib.panel.display import Display
+from MRFRegistrationLib.panel.state import State
+
+_WARNING = "QLabel { color: #7a1410; background: #fdecea; padding: 4px }"
+
+
+class Context:
+    def __init__(self, ui: Any, worker: Worker, state: State, refresh: Callable[[], None]) -> None:
+        self.ui, self.worker, self.state, self.refresh = ui, worker, state, refresh
+        self.display = Display(state)
+        self.call: Call | None = None
+        self.deaf = False
+        """True while widgets are being set from the state, so that their signals are not taken for the user's."""
+
+    def on(self, widget: Any, signal: str, action: Callable[..., None], takes_value: bool = False) -> None:
+        """Calls `action` on a signal that the user caused, shows any refusal, and brings the panel up to date."""
+        guarded = self.guarded(action)
+
+        def slot(value: Any = None) -> None:
+            if not self.deaf and not slicer.mrmlScene.IsBatchProcessing():
+                guarded(value) if takes_value else guarded()
+
+        widget.connect(signal, slot)
+
+    def guarded(self, action: Callable[..., None]) -> Callable[..., None]:
+        @wraps(action)
+        def run(*arguments: Any) -> None:
+            try:
+                action(*arguments)
+            except InputError as error:
+                self.say(str(error), warning=True)
+            self.refresh()
+
+        return run
+
+    def say(self, message: str, warning: bool = False) -> None:
+        show(self.ui.status, message, warning)
+
+    def start(
+        self, job: str, arguments: dict[str, Any], doing: str, done: Callable[[Any], None],
+        progress: Callable[[dict[str, Any]], None] = lambda event: None,
+    ) -> None:  # fmt: skip
+        """Runs a job in place of the one in flight."""
+        if not dependencies.are_present():
+            raise InputError("The engine's packages are not installed yet: press Apply to install them.")
+        self.cancel()
+
+        def advance(event: dict[str, Any]) -> None:
+            self.ui.progress.value = round(100 * event["fraction"])
+            self.say(f"{event['stage']}…")
+            progress(event)
+
+        def finish(answer: Any) -> None:
+            self.call = None
+            self.say("")
+            done(answer)
+
+        def fail(message: str) -> None:
+            self.call = None
+            self.display.show_result()
+            raise InputError(message)
+
+        call = Call(job, arguments, self.guarded(finish), self.guarded(fail), advance)
+        self.worker.submit(call)
+        self.call, self.ui.progress.value = call, 0
+        self.say(f"{doing}…")
+
+    def cancel(self, message: str = "", warning: bool = False) -> None:
+        if self.call:
+            self.worker.cancel(self.call)
+            self.call = None
+            self.say(message, warning)
+
+
+def show(label: Any, text: str, warning: bool = False) -> None:
+    label.text, label.visible, label.styleSheet = text, bool(text), _WARNING if warning else ""
+
+
+def offer(box: Any, choices: dict[Any, str], chosen: Any) -> None:
+    """Makes a combo box list the values of `choices`, and show the one whose key is `chosen`."""
+    if [box.itemText(n) for n in range(box.count)] != list(choices.values()):
+        box.clear()
+        box.addItems(list(choices.values()))
+    box.currentIndex = list(choices).index(chosen) if chosen in choices else -1

@@ -1,0 +1,138 @@
+"""The runs made on the selected pair. Each is a hidden transform node with its record, so it is saved with the scene."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from html import escape
+from typing import Any
+
+import qt
+import slicer
+
+from mrfreg.applications.findings import findings
+from mrfreg.settings import Settings
+from MRFRegistrationLib import record
+from MRFRegistrationLib.nodes import transforms
+from MRFRegistrationLib.nodes.space import Node
+from MRFRegistrationLib.panel.checking import FLICKER_MS
+from MRFRegistrationLib.panel.context import Context, offer, show
+from MRFRegistrationLib.panel.running import Running
+
+MOST_RUNS = 20
+_RUN, _NUMBER, _TITLE = "run", "MRFRegistration.Run", "MRFRegistration.Title"
+
+
+class History:
+    def __init__(self, context: Context, running: Running, restored: Callable[[], None]) -> None:
+        self._context, self._state, self._ui = context, context.state, context.ui
+        self._running, self._restored = running, restored
+        self._flick, self._side = qt.QTimer(), "run_a"
+        self._flick.connect("timeout()", self._flip)
+        context.on(self._ui.run_a, "activated(int)", lambda index: self._choose("run_a", index), True)
+        context.on(self._ui.run_b, "activated(int)", lambda index: self._choose("run_b", index), True)
+        context.on(self._ui.flick, "toggled(bool)", self._toggle, True)
+        context.on(self._ui.restore, "clicked()", self._restore)
+
+    def runs(self) -> list[Node]:
+        """Oldest first."""
+        storage = self._state.storage
+        every = [storage.GetNthNodeReference(_RUN, n) for n in range(storage.GetNumberOfNodeReferences(_RUN))]
+        pair = [self._state[role] for role in ("fixed", "moving")]
+        return [run for run in every if run is not None and None not in pair and record.scans(run) == pair]
+
+    def add(self) -> None:
+        """Keeps the result now in the output transform."""
+        state, earlier = self._state, self.runs()
+        number = 1 + (int(earlier[-1].GetAttribute(_NUMBER)) if earlier else 0)
+        run = slicer.vtkMRMLTransformNode()
+        run.SetName(f"Registration run {number}")
+        run.SetHideFromEditors(True)
+        slicer.mrmlScene.AddNode(run)
+        plain, known = transforms.exact(state["transform"]), record.stored(state["transform"])
+        assert plain
+        transforms.fill(run, plain)
+        record.write(run, known)
+        record.link(run, state["fixed"], state["moving"])
+        run.SetAttribute(_NUMBER, str(number))
+        run.SetAttribute(_TITLE, f"{number}: {self._title()}{', doubtful' * bool(known.doubts)}")
+        state.storage.AddNodeReferenceID(_RUN, run.GetID())
+        state["run_a"], state["run_b"] = earlier[-1] if earlier else run, run
+        for old in earlier[: max(0, len(earlier) + 1 - MOST_RUNS)]:
+            slicer.mrmlScene.RemoveNode(old)
+
+    def refresh(self) -> None:
+        runs, ui = self.runs(), self._ui
+        for side in ("run_a", "run_b"):
+            offer(getattr(ui, side), {run: run.GetAttribute(_TITLE) for run in runs}, self._state[side])
+        chosen = [self._state[side] for side in ("run_a", "run_b")]
+        is_ready = all(run in runs for run in chosen)
+        ui.flick.enabled = ui.restore.enabled = is_ready and self._context.call is None
+        if not ui.flick.enabled:
+            self._flick.stop()
+        ui.flick.checked = self._flick.active
+        ui.flick.text = ui.flick.text if self._flick.active else "Flick between A and B"
+        show(ui.comparison, _comparison(*map(record.stored, chosen)) if is_ready else "")
+
+    def pause(self) -> None:
+        if self._flick.active:
+            self._toggle(False)
+
+    def _title(self) -> str:
+        state, settings = self._state, self._state.settings
+        points = state["fixed_points"].GetNumberOfDefinedControlPoints() if state["fixed_points"] is not None else 0
+        parts = [
+            state["preset"],
+            f"stiffness {settings.stiffness:g}" if settings.model == "bspline" else settings.model,
+        ]
+        parts += ["masked"] * (state["fixed_mask"] is not None or state["moving_mask"] is not None)
+        parts += ["own start"] * (state["start"] is not None) + [f"{points} point pair{'s' * (points > 1)}"] * bool(
+            points
+        )
+        return ", ".join(parts)
+
+    def _choose(self, side: str, index: int) -> None:
+        self._state[side] = self.runs()[index]
+
+    def _toggle(self, is_on: bool) -> None:
+        if is_on:
+            self._flick.start(FLICKER_MS)
+            self._flip()
+        else:
+            self._flick.stop()
+            self._context.display.show_result()
+
+    def _flip(self) -> None:
+        self._side = "run_b" if self._side == "run_a" else "run_a"
+        self._context.display.show_under(self._state[self._side])
+        self._ui.flick.text = f"Showing {self._side[-1].upper()}; press to stop"
+
+    def _restore(self) -> None:
+        run, selection = self._state["run_a"], self._state.selection
+        known, arguments = record.stored(run), replace(selection, transform=run).result() | selection.images()
+        settings = Settings().changed(known.settings or {})
+        field, warped = self._running.wanted(settings.model)
+
+        def finish(answer: dict[str, Any]) -> None:
+            self._state.settings = settings
+            kept = {
+                "transform": arguments["transform"],
+                "settings": known.settings,
+                "doubts": known.doubts,
+                "figures": known.figures,
+            }
+            self._running.store(answer | kept)
+            self._context.say(f"Restored run {run.GetAttribute(_NUMBER)} and its settings.")
+            self._restored()
+
+        self._context.start(
+            "outputs", arguments | {"field": field, "grid": warped and selection.grid}, "Restoring", finish
+        )
+
+
+def _comparison(first: record.Record, second: record.Record) -> str:
+    """The settings that differ, and then the figures."""
+    settings = [known.settings or {} for known in (first, second)]
+    figures = [{row.what: row.value for row in findings(known.figures)} for known in (first, second)]
+    rows = [(key, value, settings[1].get(key)) for key, value in settings[0].items() if value != settings[1].get(key)]
+    rows += [(what, figures[0].get(what, ""), figures[1].get(what, "")) for what in figures[0] | figures[1]]
+    cells = "".join("<tr>" + "".join(f"<td>{escape(str(cell))}</td>" for cell in row) + "</tr>" for row in rows)
+    return f'<table cellspacing="3"><tr><th></th><th align="left">A</th><th align="left">B</th></tr>{cells}</table>'

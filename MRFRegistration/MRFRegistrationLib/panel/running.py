@@ -1,0 +1,151 @@
+"""Apply, Cancel and live updates."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import qt
+import slicer
+
+from mrfreg.errors import InputError
+from MRFRegistrationLib import dependencies, record, results
+from MRFRegistrationLib.client import Call
+from MRFRegistrationLib.nodes import space, volumes
+from MRFRegistrationLib.panel.context import Context, show
+from MRFRegistrationLib.panel.plot import energy_plot
+from MRFRegistrationLib.selection import OUTPUTS
+
+_SETTLE_MS = 120
+_PLOT_SECONDS = 0.25
+_OTHER_PATIENT = "These two scans have different DICOM patient IDs. Register them all the same?"
+
+
+class Running:
+    def __init__(self, context: Context, finished: Callable[[], None]) -> None:
+        self._context, self._state, self._ui, self._finished = context, context.state, context.ui, finished
+        self._installation: dependencies.Installation | None = None
+        self._confirmed: tuple[Any, Any] | None = None
+        self._timer = qt.QTimer()
+        self._timer.setSingleShot(True)
+        context.on(self._timer, "timeout()", self._apply_if_possible)
+        context.on(self._ui.apply, "clicked()", self.apply)
+        context.on(self._ui.cancel, "clicked()", self.cancel)
+        context.on(self._ui.stop_and_keep, "clicked()", self._stop)
+        context.on(self._ui.install_from_folder, "clicked()", self._install_from_folder)
+
+    @property
+    def is_registering(self) -> bool:
+        return self._context.call is not None and self._context.call.job == "register"
+
+    def refresh(self) -> None:
+        problem, is_busy = self._state.selection.problem(), self._context.call is not None or self._is_installing
+        self._ui.apply.enabled = not problem and not is_busy
+        self._ui.cancel.enabled, self._ui.stop_and_keep.enabled = is_busy, self.is_registering
+        self._ui.progress.visible = is_busy
+        self._ui.install_from_folder.visible = not dependencies.are_present() and not is_busy
+        show(self._ui.reason, problem or "")
+        transform = self._state["transform"]
+        doubts = record.stored(transform).doubts if transform is not None and not self.is_registering else None
+        show(self._ui.doubts, "\n".join(f"Doubtful. {doubt}" for doubt in doubts or ()), warning=True)
+
+    def warm_up(self) -> None:
+        if dependencies.are_present() and not self._context.worker.is_running:
+            self._context.worker.submit(Call("warm_up", {}))
+
+    def changed(self, always: bool = False) -> None:
+        """The run in flight is out of date. With live updates on, or `always`, another starts once changes settle."""
+        is_live = always or self._state["live"]
+        if self._context.call:
+            self._context.cancel("" if is_live else "The run was cancelled, because its inputs or settings changed.")
+            if not is_live:
+                self._context.display.show_result()
+        if is_live:
+            self._timer.start(_SETTLE_MS)
+
+    def apply(self) -> None:
+        selection, settings = self._state.selection, self._state.settings
+        pair = selection.fixed.GetID(), selection.moving.GetID()
+        if pair != self._confirmed and volumes.are_different_patients(selection.fixed, selection.moving):
+            if not slicer.util.confirmOkCancelDisplay(_OTHER_PATIENT):
+                return
+            self._confirmed = pair
+        if not dependencies.are_present():
+            self._install(None)
+            return
+        curves: dict[str, list[float]] = {}
+        began = plotted = time.monotonic()
+
+        def follow(event: dict[str, Any]) -> None:
+            nonlocal plotted
+            if event["preview"]:
+                self._context.display.preview(event["preview"])
+            if event["energy"] is not None:
+                curves.setdefault(event["stage"], []).append(event["energy"])
+                if time.monotonic() > plotted + _PLOT_SECONDS:
+                    self._ui.plot.text, plotted = energy_plot(curves), time.monotonic()
+
+        def finish(answer: dict[str, Any]) -> None:
+            self._ui.plot.text = energy_plot(curves) if curves else ""
+            self.store(answer)
+            is_nested = bool(space.parents(selection.moving, self._state.selection.skipped))
+            note = " To move the moving volume itself, put its parent transform under the result." * is_nested
+            self._context.say(
+                f"Finished in {time.monotonic() - began:.1f} s. Look at the result before you rely on it.{note}"
+            )
+            self._finished()
+
+        arguments = selection.registration(settings, *self.wanted(settings.model)) | {"previews": True}
+        self._context.start("register", arguments, "Starting", finish, follow)
+
+    def wanted(self, model: str) -> tuple[bool, bool]:
+        """Whether to make the field and the resampled volume. Outputs that exist are always kept in agreement."""
+        state = self._state
+        field = state["field"] is not None or (state["makes_field"] and model == "bspline")
+        return field, state["warped"] is not None or state["makes_warped"]
+
+    def store(self, answer: dict[str, Any]) -> None:
+        selection = results.with_outputs(self._state.selection, bool(answer["field"]), bool(answer["warped"]))
+        if problem := selection.problem():
+            raise InputError(problem)
+        for key in OUTPUTS:
+            self._state[key] = getattr(selection, key)
+        results.store(selection, answer)
+        self._context.display.show_result()
+
+    def cancel(self) -> None:
+        self.halt()
+        self._context.say("Cancelled. The outputs were not changed.")
+        self._context.display.show_result()
+
+    def halt(self) -> None:
+        self._timer.stop()
+        self._context.cancel()
+        if self._installation and self._is_installing:
+            self._installation.abandon()
+
+    @property
+    def _is_installing(self) -> bool:
+        return self._installation is not None and self._installation.is_running
+
+    def _apply_if_possible(self) -> None:
+        if not self._state.selection.problem() and not self._is_installing:
+            self.apply()
+
+    def _stop(self) -> None:
+        if self._context.call:
+            self._context.worker.stop(self._context.call)
+
+    def _install_from_folder(self) -> None:
+        if wheels := qt.QFileDialog.getExistingDirectory(self._ui.install_from_folder, "Folder of wheels"):
+            self._install(wheels)
+
+    def _install(self, wheels: str | None) -> None:
+        def finished() -> None:
+            if self._installation and self._installation.problem:
+                raise InputError(self._installation.problem)
+            self._context.say("Installed.")
+            self._timer.start(0)
+
+        if slicer.util.confirmOkCancelDisplay(dependencies.CONSENT):
+            self._installation = dependencies.Installation(wheels, self._context.guarded(finished))
+            self._context.say("Installing numba and PyMaxflow, which takes a minute or so…")

@@ -1,0 +1,68 @@
+"""Everything the panel remembers. It lives in the module's parameter node, and so is saved with the scene."""
+
+import json
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any
+
+from mrfreg import presets
+from mrfreg.errors import InputError
+from mrfreg.settings import Settings
+from MRFRegistrationLib.nodes.space import Node
+from MRFRegistrationLib.selection import Selection
+
+FORMAT_VERSION = "1"
+NODES = (*(entry.name for entry in fields(Selection) if entry.default is None), "carried")
+OPTIONS: dict[str, Any] = {entry.name: entry.default for entry in fields(Selection) if entry.default is not None} | {
+    "preset": "general",
+    "live": False,
+    "makes_field": True,
+    "makes_warped": True,
+    "view": "blend",
+    "opacity": 50,
+    "checks_reverse": False,
+    "carries_inverse": False,
+}
+
+
+class State:
+    def __init__(self, parameter_node: Callable[[], Node]) -> None:
+        self._parameter_node = parameter_node
+
+    @property
+    def storage(self) -> Node:
+        return self._parameter_node()
+
+    def __getitem__(self, key: str) -> Any:
+        """An option's value, or else the node with that role."""
+        if key not in OPTIONS:
+            return self.storage.GetNodeReference(key)
+        return json.loads(text) if (text := self.storage.GetParameter(key)) else OPTIONS[key]
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        if not self.storage.GetParameter("format_version"):
+            self.storage.SetParameter("format_version", FORMAT_VERSION)
+        if key in OPTIONS:
+            self.storage.SetParameter(key, json.dumps(value))
+        else:
+            self.storage.SetNodeReferenceID(key, None if value is None else value.GetID())
+
+    @property
+    def settings(self) -> Settings:
+        if self.storage.GetParameter("format_version") not in ("", FORMAT_VERSION):
+            raise InputError("This scene was saved by a newer release of MRFRegistration: update the extension.")
+        text = self.storage.GetParameter("settings")
+        return presets.from_stored(json.loads(text)) if text else presets.load(self["preset"])
+
+    @settings.setter
+    def settings(self, settings: Settings) -> None:
+        self["preset"] = next((name for name in presets.NAMES if presets.load(name) == settings), self["preset"])
+        self.storage.SetParameter("settings", json.dumps(json.loads(presets.as_text(settings))))
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(**{entry.name: self[entry.name] for entry in fields(Selection)})
+
+    @property
+    def has_result(self) -> bool:
+        return all(self[key] is not None for key in ("fixed", "moving", "transform"))

@@ -1,0 +1,104 @@
+"""The preset and every setting. The rows are made from the engine's own definitions."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import qt
+
+from mrfreg import presets, schema
+from mrfreg.errors import InputError
+from mrfreg.models.labels import describe
+from mrfreg.settings import Settings
+from MRFRegistrationLib.panel.command import command_line
+from MRFRegistrationLib.panel.context import Context, offer
+
+_NOTCHES_PER_DOUBLING = 4
+_FILTER = "Presets (*.json)"
+
+
+class Tuning:
+    def __init__(self, context: Context, changed: Callable[[], None]) -> None:
+        self._context, self._state, self._ui, self._changed = context, context.state, context.ui, changed
+        self._presets = {name: presets.load(name) for name in presets.NAMES}
+        self._descriptions = {name: presets.description(name) for name in presets.NAMES}
+        self.editors = {key: self._add_row(key, spec) for key, spec, _ in schema.walk(Settings())}
+        context.on(self._ui.preset, "activated(int)", self._choose_preset, True)
+        context.on(self._ui.stiffness_slider, "valueChanged(int)", self._slide, True)
+        context.on(self._ui.save_preset, "clicked()", self._save)
+        context.on(self._ui.load_preset, "clicked()", self._load)
+        context.on(self._ui.copy_command, "clicked()", self._copy)
+
+    def refresh(self) -> None:
+        settings, chosen = self._state.settings, self._state["preset"]
+        edited = " (changed)" * (settings != self._presets[chosen])
+        offer(self._ui.preset, {name: name.capitalize() + edited * (name == chosen) for name in presets.NAMES}, chosen)
+        self._ui.preset_description.text = self._descriptions[chosen]
+        for key, spec, value in schema.walk(settings):
+            if spec.choices:
+                self.editors[key].currentIndex = spec.choices.index(str(value))
+            else:
+                self.editors[key].value = value
+        if not self._ui.stiffness_slider.sliderDown:
+            self._ui.stiffness_slider.value = round(_NOTCHES_PER_DOUBLING * math.log2(settings.stiffness))
+        bends = settings.model == "bspline"
+        for widget in (self._ui.deformable_form, self._ui.polish_form, self._ui.stiffness_slider):
+            widget.enabled = bends
+        for key in ("stiffness", "grid_spacing_mm", "linear.model"):
+            self.editors[key].enabled = bends
+        fixed = self._state["fixed"]
+        is_flat = fixed is not None and fixed.GetImageData() is not None and 1 in fixed.GetImageData().GetDimensions()
+        self._ui.label_space.text = describe(settings, 2 if is_flat else 3)
+
+    def _add_row(self, key: str, spec: schema.Spec) -> Any:
+        if spec.choices:
+            editor, signal = qt.QComboBox(), "currentIndexChanged(int)"
+            editor.addItems(list(spec.choices))
+        else:
+            is_whole = isinstance(spec.default, int)
+            editor, signal = (
+                (qt.QSpinBox(), "valueChanged(int)") if is_whole else (qt.QDoubleSpinBox(), "valueChanged(double)")
+            )
+            if not is_whole:
+                editor.decimals = 3 if spec.default and float(spec.default) < 0.5 else 2
+                editor.singleStep = 10.0 ** math.floor(math.log10((float(spec.default) or 2) / 2))
+            editor.minimum, editor.maximum = map(type(spec.default), spec.limits)
+            editor.suffix, editor.keyboardTracking = f" {spec.unit}".rstrip(), False
+        editor.toolTip = f"<p>{spec.help}</p><p>Setting: {key}</p>"
+        group = key.partition(".")[0] if "." in key else "model"
+        getattr(self._ui, f"{group}_form").layout().addRow(f"{spec.title}:", editor)
+        self._context.on(editor, signal, partial(self._edit, key, spec), True)
+        return editor
+
+    def _edit(self, key: str, spec: schema.Spec, value: Any) -> None:
+        self._use(self._state.settings.changed({key: spec.choices[value] if spec.choices else value}))
+
+    def _slide(self, notch: int) -> None:
+        self._use(self._state.settings.changed({"stiffness": round(2 ** (notch / _NOTCHES_PER_DOUBLING), 2)}))
+
+    def _choose_preset(self, index: int) -> None:
+        self._use(self._presets[presets.NAMES[index]])
+
+    def _use(self, settings: Settings) -> None:
+        self._state.settings = settings
+        self._changed()
+
+    def _save(self) -> None:
+        if name := qt.QFileDialog.getSaveFileName(self._ui.save_preset, "Save preset", "preset.json", _FILTER):
+            try:
+                Path(name).write_text(presets.as_text(self._state.settings), "utf-8")
+            except OSError as error:
+                raise InputError(f"The preset could not be saved: {error.strerror}.") from error
+            self._context.say("The preset was saved.")
+
+    def _load(self) -> None:
+        if name := qt.QFileDialog.getOpenFileName(self._ui.load_preset, "Load preset", "", _FILTER):
+            self._use(presets.load(Path(name)))
+
+    def _copy(self) -> None:
+        command, stand_ins = command_line(self._state.selection, self._state["preset"], self._state.settings)
+        qt.QApplication.clipboard().setText(command)
+        missing = f" No file holds these as they are seen, so export them: {', '.join(stand_ins)}." * bool(stand_ins)
+        self._context.say(f"The command line is on the clipboard.{missing}")

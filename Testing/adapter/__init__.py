@@ -1,0 +1,1 @@
+"""Stands in for the parts of desktop Slicer that `slicer-core` lacks. MRML itself is the real thing."""

@@ -1,0 +1,90 @@
+"""Stand-ins for Slicer's widgets, with only the members and defaults that the real ones have."""
+
+from PySide6 import QtCore, QtWidgets
+
+alive = []
+
+
+def stored(kind, name, default):
+    return QtCore.Property(
+        kind, lambda self: self.__dict__.get(name, default), lambda self, value: self.__dict__.update({name: value})
+    )
+
+
+class qMRMLNodeComboBox(QtWidgets.QWidget):
+    CALLABLE = ("setMRMLScene", "currentNode", "setCurrentNode", "nodeCount", "nodeFromIndex")
+    nodeTypes = stored("QStringList", "_types", [])
+    noneEnabled, noneDisplay = stored(bool, "_none", False), stored(str, "_none_display", "None")
+    addEnabled, removeEnabled = stored(bool, "_add", True), stored(bool, "_remove", True)
+    renameEnabled, baseName = stored(bool, "_rename", False), stored(str, "_base", "")
+    showChildNodeTypes = stored(bool, "_children", True)
+
+    def __init__(self, parent):
+        super().__init__(parent)
+        self.signals = {"currentNodeChanged(vtkMRMLNode*)": []}
+        self._scene = self._current = self._tag = None
+        self._face = QtWidgets.QComboBox(self)
+        self._face.setSizeAdjustPolicy(QtWidgets.QComboBox.AdjustToMinimumContentsLengthWithIcon)
+        QtWidgets.QHBoxLayout(self).addWidget(self._face)
+        self.layout().setContentsMargins(0, 0, 0, 0)
+        self.setEnabled(False)
+
+    def setMRMLScene(self, scene):
+        import vtk
+
+        @vtk.calldata_type(vtk.VTK_OBJECT)
+        def removing(scene, event, node):
+            if node == self._current:  # like a real combo box, it moves on to a neighbour
+                self.setCurrentNode(next((other for other in self._nodes() if other != node), None))
+
+        self._scene, self._tag = scene, scene.AddObserver(scene.NodeAboutToBeRemovedEvent, removing, -10.0)
+        self.setEnabled(True)
+        self.setCurrentNode(None if self.noneEnabled else self.nodeFromIndex(0))
+
+    def detach(self):
+        if self._scene:
+            self._scene.RemoveObserver(self._tag)
+
+    def currentNode(self):
+        return self._current
+
+    def setCurrentNode(self, node):
+        assert node is None or node in self._nodes(), f"{self.objectName()} does not list a {node.GetClassName()}"
+        self._face.clear()
+        self._face.addItem(self.noneDisplay if node is None else node.GetName())
+        if node != self._current:
+            self._current = node
+            for slot in self.signals["currentNodeChanged(vtkMRMLNode*)"]:
+                slot(node)
+
+    def nodeCount(self):
+        return len(self._nodes())
+
+    def nodeFromIndex(self, index):
+        return self._nodes()[index] if index < self.nodeCount() else None
+
+    def _nodes(self):
+        def is_listed(node):
+            matches = (
+                node.IsA(kind) if self.showChildNodeTypes else node.GetClassName() == kind for kind in self.nodeTypes
+            )
+            return any(matches) and not node.GetHideFromEditors()
+
+        return list(filter(is_listed, map(self._scene.GetNthNode, range(self._scene.GetNumberOfNodes()))))
+
+
+class ctkCollapsibleButton(QtWidgets.QGroupBox):
+    CALLABLE = ()
+
+    def _collapse(self, collapsed):
+        self._collapsed = collapsed
+        self.setMaximumHeight(24 if collapsed else 16777215)
+        self.setContentsMargins(0, 24 if collapsed else 18, 0, 0)
+        self._retitle(self.__dict__.get("_text", ""))
+
+    def _retitle(self, text):
+        self._text = text
+        self.setTitle(("▸ " if self.__dict__.get("_collapsed") else "▾ ") + text)
+
+    text = QtCore.Property(str, lambda self: self._text, _retitle)
+    collapsed = QtCore.Property(bool, lambda self: self.__dict__.get("_collapsed", False), _collapse)

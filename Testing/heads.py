@@ -1,0 +1,41 @@
+"""Small phantom scans, made once for all tests."""
+
+from functools import cache
+
+import numpy as np
+import SimpleITK as sitk
+
+from mrfreg.applications.phantom import Head, rigid_motion
+from mrfreg.io.itk import to_itk_image
+
+STILL = Head(np.eye(4))
+MOVED = Head(rigid_motion((9, -6, 14), (14, -22, 17)))
+WARPED = Head(MOVED.pose, 4.0)
+QUICK = {"polish.voxel_mm": 4, "linear.voxel_mm": 3, "linear.levels": 2, "linear.samples": 10_000}
+"""Settings that suit the phantoms' coarse voxels."""
+
+
+@cache
+def scan(head, contrast, spacing=(3.0, 3.0, 3.0), tilt=None):
+    """Oblique, unless told otherwise."""
+    tilt = tilt or ((3, -2, 8) if head is STILL else (-12, 5, 0))
+    return head.scan(contrast, head.grid(spacing, tilt), seed=int(head is STILL))
+
+
+def itk(image):
+    return to_itk_image(image.values, image.grid, image.dimension)
+
+
+def save(image, path):
+    sitk.WriteImage(itk(image), str(path))
+    return path
+
+
+def error_mm(to_moving, head):
+    fixed, moving = head.landmarks()
+    return np.linalg.norm(to_moving(fixed) - moving, axis=1).mean()
+
+
+def through(transform):
+    """A SimpleITK transform as a function of points (n, 3)."""
+    return lambda points: np.array([transform.TransformPoint(point) for point in points.tolist()])
