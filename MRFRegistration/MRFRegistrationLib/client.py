@@ -46,6 +46,10 @@ class Worker:
         return self._process is not None
 
     @property
+    def is_busy(self) -> bool:
+        return bool(self._calls)
+
+    @property
     def process_id(self) -> int:
         return int(self._process.processId())
 

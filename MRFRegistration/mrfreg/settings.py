@@ -48,11 +48,11 @@ class LinearSettings:
 class DeformableSettings:
     measure: str = setting("mind", "Measure", "How the labelling compares the scans.", choices=MEASURES)
     reach_mm: float = setting(
-        12.0, "Search reach", "How far a control point may move along an axis in one cycle of the first level.",
+        16.0, "Search reach", "How far a control point may move along an axis in one cycle of the first level.",
         unit="mm", limits=(0.01, 200),
     )  # fmt: skip
     steps: int = setting(
-        3, "Steps", "Labels on each side of zero. Later levels halve the step; with dense labels they take two at most.",
+        4, "Steps", "Labels on each side of zero. Later levels halve the step; with dense labels they take two at most.",
         limits=(1, 20),
     )  # fmt: skip
     pattern: str = setting(
@@ -67,7 +67,7 @@ class DeformableSettings:
         unit="mm", limits=(0.1, 500),
     )  # fmt: skip
     smoothness: float = setting(
-        0.3, "Smoothness", "The weight of the squared displacement gradient in the labelling.", limits=(0, 1000)
+        0.05, "Smoothness", "The weight of the squared displacement gradient in the labelling.", limits=(0, 1000)
     )
     solver: str = setting(
         "auto", "Solver", "auto takes trws for dense labels and expansion for the others.", choices=("auto", *SOLVERS)
@@ -83,10 +83,10 @@ class PolishSettings:
     measure: str = setting("mind", "Measure", "How the polish compares the scans.", choices=MEASURES)
     voxel_mm: float = setting(2.0, "Finest voxel", "The resolution of the last level.", unit="mm", limits=(0.01, 50))
     iterations: int = setting(
-        30, "Iterations", "Steps on the last level. Each coarser level takes half as many again.", limits=(1, 1000)
+        25, "Iterations", "Steps on the last level. Each coarser level takes half as many again.", limits=(1, 1000)
     )
     smoothness: float = setting(
-        1.0, "Smoothness", "The weight of the squared displacement gradient in the polish.", limits=(0, 1000)
+        0.5, "Smoothness", "The weight of the squared displacement gradient in the polish.", limits=(0, 1000)
     )
     bending_mm: float = setting(
         0.0, "Bending length", "Resists ripples shorter than about six times this, and not gradual change; 0 is off.",
@@ -109,12 +109,16 @@ class Settings:
         "bspline", "Transform model", "What the transform may do.", choices=(*LINEAR_MODELS, "bspline")
     )
     grid_spacing_mm: float = setting(
-        16.0, "Grid spacing", "Control point spacing of the finished B-spline. Smaller follows finer detail.",
+        12.0, "Grid spacing", "Control point spacing of the finished B-spline. Smaller follows finer detail.",
         unit="mm", limits=(0.1, 500),
     )  # fmt: skip
     stiffness: float = setting(
         1.0, "Stiffness", "Multiplies both smoothness weights: 2 bends less than the preset, 0.5 more.",
         limits=(0.01, 100),
+    )  # fmt: skip
+    caution: float = setting(
+        4.0, "Caution", "How much stiffer unlike scans are made, such as PET and MR, and softer like ones; 0 is off.",
+        limits=(0, 8),
     )  # fmt: skip
     point_weight: float = setting(
         1.0, "Point weight", "How hard steering points pull, against the intensities.", limits=(0.01, 100)

@@ -106,10 +106,11 @@ class Application:
         self._noise = len(self.log.GetOutput())
 
     def close(self):
-        while widgets.alive:
-            widgets.alive.pop().detach() if hasattr(widgets.alive[-1], "detach") else widgets.alive.pop()
+        for widget in widgets.alive:
+            if isinstance(widget, widgets.qMRMLNodeComboBox):
+                widget.detach()
         problems = [*pythonqt.problems, *filter(None, [self.log.GetOutput()[self._noise :].strip()])]
-        for pending in (pythonqt.problems, pythonqt.answers, questions, replies):
+        for pending in (widgets.alive, pythonqt.problems, pythonqt.answers, questions, replies):
             pending.clear()
         return problems
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import slicer
+import vtk
 
 from mrfreg.errors import InputError
 from mrfreg.geometry.grid import Grid, Image, map_points
@@ -34,13 +35,16 @@ def merged(node: Node, key: str, skipped: Collection[Node] = ()) -> Image:
     """One segment, or all of them together if `key` is empty."""
     if key and key not in names(node):
         raise InputError("The segment chosen as a mask no longer exists.")
-    data = slicer.vtkOrientedImageData()
-    keys = [key] if key else list(names(node))
-    if keys:
-        _with_labelmaps(node).GenerateMergedLabelmap(data, slicer.vtkSegmentation.EXTENT_UNION_OF_SEGMENTS, None, keys)
-    if (image := _read(data, None)) is None:
+    images = [image for other, image in seen(node, skipped).items() if key in ("", other)]
+    if not images:
         raise InputError("The segmentation chosen as a mask is empty.")
-    return volumes.placed(image, space.to_world(node, skipped), labels=True)
+    index = map_points(images[0].grid.inverse, np.concatenate([image.grid.corners for image in images]))
+    first = np.rint(index.min(0))
+    grid = images[0].grid.window(first, np.rint(index.max(0)) - first + 1)
+    union = np.zeros(grid.shape, np.uint8)
+    for image in images:
+        union |= volumes.resliced(image, vtk.vtkTransform(), grid, labels=True).values
+    return Image(union, grid)
 
 
 def _with_labelmaps(node: Node) -> Any:
@@ -54,12 +58,12 @@ def _with_labelmaps(node: Node) -> Any:
     return segmentation
 
 
-def _read(data: Any, value: int | None) -> Image | None:
-    """The voxels with this value, or with any, cropped to leave one empty voxel around them."""
+def _read(data: Any, value: int) -> Image | None:
+    """The voxels with this value, cropped to leave one empty voxel around them."""
     if data is None or data.IsEmpty() or data.GetPointData().GetScalars() is None:
         return None
     whole = volumes.image_of(data, space.matrix_from(data.GetImageToWorldMatrix))
-    inside = whole.values != 0 if value is None else whole.values == value
+    inside = whole.values == value
     if not inside.any():
         return None
     used = [np.flatnonzero(inside.any(others)) for others in ((1, 2), (0, 2), (0, 1))]

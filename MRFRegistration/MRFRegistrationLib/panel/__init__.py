@@ -116,6 +116,8 @@ class Panel:
         if self.context.call and (node in self.state.selection.inputs or self.context.call.job != "register"):
             self.running.halt()
             self.context.say("The run was cancelled, because something it needs was deleted.", warning=True)
+        if {"fixed", "moving"} & set(keys):  # the worker holds a copy of the scan, in memory and in a file
+            self.context.worker.close()
         self._removing, self.context.deaf = (node, keys), True
 
     @vtk.calldata_type(vtk.VTK_OBJECT)  # type: ignore[untyped-decorator]

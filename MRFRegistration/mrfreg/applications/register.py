@@ -14,7 +14,7 @@ from mrfreg.geometry import folding
 from mrfreg.geometry.grid import Image
 from mrfreg.geometry.scan import Scan, prepare
 from mrfreg.geometry.transform import Transform
-from mrfreg.models import ffd, polish, start
+from mrfreg.models import ffd, likeness, polish, start
 from mrfreg.models.landmarks import PointPairs
 from mrfreg.models.linear import register_linear
 from mrfreg.models.pair import Pair
@@ -133,6 +133,8 @@ class Registration:
 
         pair = self._keep("pair", lambda linear: Pair(fixed, moving, linear.matrix, inputs.points), linear)
         progress = replace(progress, as_transform=partial(Transform, linear.matrix))
+        if settings.caution:
+            settings = likeness.cautious(settings, self._keep("likeness", likeness.likeness, pair, settings.deformable.first_grid_mm))
         labelling = progress.part(*marks[1:], "Labelling")
         unpolished = replace(settings, polish=Settings().polish)
         spline = self._keep("labels", lambda pair, _: ffd.label(pair, settings, labelling), pair, unpolished)

@@ -84,14 +84,15 @@ def _grown(marked: Array, radii: Array) -> Array:
 
 
 def _relax(coefficients: Array, nodes: tuple[Array, ...]) -> None:
-    """Moves some control points halfway to the mean of their six neighbours."""
+    """Moves some control points most of the way to the mean of their neighbours."""
     around = np.zeros((3, len(nodes[0])), np.float32)
-    for axis in range(3):
+    axes = np.flatnonzero(np.array(coefficients.shape[1:]) > 1)
+    for axis in axes:
         for side in (-1, 1):
             beside = list(nodes)
             beside[axis] = np.clip(nodes[axis] + side, 0, coefficients.shape[axis + 1] - 1)
             around += coefficients[:, *beside]
-    coefficients[:, *nodes] = coefficients[:, *nodes] / 2 + around / 12
+    coefficients[:, *nodes] = 0.3 * coefficients[:, *nodes] + 0.7 * around / (2 * len(axes))
 
 
 @helper

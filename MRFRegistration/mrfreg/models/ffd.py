@@ -26,13 +26,15 @@ def label(pair: Pair, settings: Settings, progress: Progress) -> Spline | None:
     for number, level in enumerate(label_levels(settings)):
         nodes = control_grid(pair.region, level.grid_mm)
         spline = spline.refitted(nodes) if spline else Spline.zero(nodes)
-        problem = _Problem(pair, spline, level, settings)
+        problem = LevelProblem(pair, spline, level, settings)
         part = progress.level(number, own.levels)
         spline = descend(spline, problem.step, solver_named(solver), own.cycles, own.refinement, part)
     return spline
 
 
-class _Problem:
+class LevelProblem:
+    """The labelling problems on one control grid. The voxels that count stay the same throughout the level."""
+
     def __init__(self, pair: Pair, spline: Spline, level: LabelLevel, settings: Settings) -> None:
         nodes, wide = spline.grid, pair.region.wide
         self._pair, self._level = pair, level
@@ -66,12 +68,12 @@ class _Problem:
     def _energy(self, spline: Spline, vectors: Array) -> QuadraticEnergy:
         current = spline.coefficients.reshape(3, -1).T
         offsets = current[self._edges[:, 0]] - current[self._edges[:, 1]]
-        unary = self._unary(spline, vectors)
+        unary = self.unary(spline, vectors)
         if self._springs:
             self._springs.add_costs(spline, vectors, unary)
         return QuadraticEnergy(unary, self._edges, vectors, offsets, self._weights)
 
-    def _unary(self, spline: Spline, vectors: Array) -> Array:
+    def unary(self, spline: Spline, vectors: Array) -> Array:
         """Labels that differ by whole voxels share one warp of the moving scan."""
         voxels = np.round(vectors / self._level.voxel_mm, 6)
         shifts = np.floor(voxels + 0.5).astype(np.int64)

@@ -73,10 +73,10 @@ class _Problem:
             trial[..., first], trial[..., second] = np.indices((labels, labels))
         distinct, which = np.unique(trials.reshape(-1, count), axis=0, return_inverse=True)
 
-        def moved(labelling: Array) -> Array:
-            return np.asarray(matrix @ motions.motions(scale * self.ticks[labelling], self.basis))
+        def moved(parameters: Array) -> Array:
+            return np.asarray(matrix @ motions.motions(scale * parameters, self.basis))
 
-        costs = self._costs(moved(distinct))
+        costs = self._costs(moved(self.ticks[distinct]))
         now = costs[(distinct == stay).all(1)][0]
         pairs = np.minimum(costs - now, 1e3)[which].reshape(trials.shape[:3])
         unary = np.empty((count, labels))
@@ -84,14 +84,24 @@ class _Problem:
         tables = pairs - unary[edges[:, 0], :, None] - unary[edges[:, 1], None]
 
         def outcomes(labelling: Array) -> Iterator[Array]:
-            for choice in (labelling, distinct[costs.argmin()]):
-                if (choice != stay).any():
-                    yield moved(choice)
+            proposals = [self.ticks[labelling], self.ticks[distinct[costs.argmin()]], *_newton_steps(unary, edges, tables)]
+            found = moved(np.array(proposals))
+            yield found[self._costs(found).argmin()]
 
-        return Step(
-            TableEnergy(unary, edges, tables), stay, outcomes, lambda found: float(self._costs(found) - now), now
-        )
+        return Step(TableEnergy(unary, edges, tables), stay, outcomes, lambda found: float(self._costs(found) - now), now)
 
     def _costs(self, matrices: Array) -> Array:
         costs = self.samples.score(matrices, self.measure.pose_costs)
         return costs + self.steering(matrices) if self.steering else costs
+
+
+def _newton_steps(unary: Array, edges: Array, tables: Array) -> list[Array]:
+    """Steps between the labels, from the quadratic through the outermost ones. They follow valleys that labels cross."""
+    slope, bend = (unary[:, -1] - unary[:, 0]) / 2, np.diag(unary[:, -1] + unary[:, 0])
+    bend[*edges.T] = bend[*edges.T[::-1]] = (tables[:, 0, 0] + tables[:, -1, -1] - tables[:, 0, -1] - tables[:, -1, 0]) / 4
+    curvatures, axes = np.linalg.eigh(bend)
+    steps = []
+    for radius in (0.5, 1.5, 4.0):
+        damping = np.linalg.norm(slope) / radius + 1e-12
+        steps += [-axes @ (slope @ axes / np.maximum(curvatures, damping))]
+    return steps

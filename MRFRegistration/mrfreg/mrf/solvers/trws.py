@@ -9,7 +9,10 @@ from mrfreg.parallel import run_slabs
 
 
 def solve(energy: Energy, start: Array, sweeps: int = 2) -> Array:
-    """Each sweep goes through the nodes and back. An edge stores one message, the last one sent along it."""
+    """Each sweep goes through the nodes and back. An edge stores one message, the last one sent along it.
+
+    A last pass labels the nodes in turn, each given the labels before it.
+    """
     count = len(energy.unary)
     leaving, arriving = (_edges_by_node(ends, count) for ends in energy.edges.T)
     chains = np.maximum(np.maximum(np.diff(leaving[0]), np.diff(arriving[0])), 1).astype(np.float32)
@@ -18,15 +21,15 @@ def solve(energy: Energy, start: Array, sweeps: int = 2) -> Array:
     messages = np.zeros((len(energy.edges), energy.unary.shape[1]), np.float32)
     labels = np.empty_like(start)
 
-    def update(first: int, last: int, front: Array, forward: bool) -> None:
+    def update(first: int, last: int, front: Array, forward: bool, decodes: bool) -> None:
         ahead, behind = (leaving, arriving) if forward else (arriving, leaving)
-        edges = _prepare_messages(front[first:last], energy.unary, chains, *ahead, *behind, messages, labels)
+        edges = _prepare_messages(front[first:last], energy.unary, chains, *ahead, *behind, messages, labels, decodes)
         energy.min_convolve(messages, edges, forward)
 
-    for _ in range(sweeps):
-        for forward in (True, False):
-            for front in fronts if forward else fronts[::-1]:
-                run_slabs(update, len(front), front, forward, least=21 * (1 + 400 // messages.shape[1]))
+    for number in range(2 * sweeps + 1):
+        forward, least = number % 2 == 0, 21 * (1 + 400 // messages.shape[1])
+        for front in fronts if forward else fronts[::-1]:
+            run_slabs(update, len(front), front, forward, number == 2 * sweeps, least=least)
     return labels if energy(labels) <= energy(start) else start
 
 
@@ -47,9 +50,12 @@ def _depths(edges: Array, order: Array, count: int) -> Array:
 @kernel
 def _prepare_messages(
     nodes: Array, unary: Array, chains: Array, ahead_bounds: Array, ahead: Array, behind_bounds: Array, behind: Array,
-    messages: Array, labels: Array,
+    messages: Array, labels: Array, decodes: bool,
 ) -> Array:  # fmt: skip
-    """Labels each node by its belief, and leaves belief / chains - message on the edges ahead, which it returns."""
+    """Labels each node by its belief, and leaves belief / chains - message on the edges ahead, which it returns.
+
+    When it `decodes`, it leaves a message that rules out every other label.
+    """
     belief, total = np.empty(unary.shape[1], np.float32), 0
     for node in nodes:
         total += ahead_bounds[node + 1] - ahead_bounds[node]
@@ -70,7 +76,8 @@ def _prepare_messages(
         share = np.float32(1) / chains[node]
         for edge in onward:
             for label in range(len(belief)):
-                messages[edge, label] = share * (belief[label] - least) - messages[edge, label]
+                onward_cost = share * (belief[label] - least) - messages[edge, label]
+                messages[edge, label] = np.float32(1e20) * np.float32(label != best) if decodes else onward_cost
             total -= 1
             prepared[total] = edge
     return prepared

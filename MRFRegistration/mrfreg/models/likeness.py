@@ -1,0 +1,39 @@
+"""How alike two scans are once they may bend, and so how far their local differences can be trusted.
+
+A PET scan's edges are not the MR's. Bending one until they coincide lowers the cost and raises the error.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mrfreg.geometry.spline import Spline, control_grid
+from mrfreg.models.ffd import LevelProblem
+from mrfreg.models.labels import label_levels
+from mrfreg.models.pair import Pair
+from mrfreg.mrf.solvers import trws
+from mrfreg.settings import DeformableSettings, Settings
+
+_USUAL = 0.5
+"""The likeness of two MR contrasts. One modality gives 0.5 to 0.8, CT and MR about 0.33, PET and MR about 0.24."""
+_FACTORS = (0.5, 30.0)
+
+
+def likeness(pair: Pair, grid_mm: float) -> float:
+    """The share of the descriptor's cost at a random nearby shift that one soft labelling removes."""
+    trial = DeformableSettings("mind", grid_mm, 4, "dense", levels=1, first_grid_mm=grid_mm, smoothness=0.03)
+    settings = Settings(grid_spacing_mm=grid_mm, deformable=trial)
+    pair, (level,) = replace(pair, points=None), label_levels(settings)
+    start = Spline.zero(control_grid(pair.region, level.grid_mm))
+    problem = LevelProblem(pair, start, level, settings)
+    step = problem.step(start, 1.0)
+    moved = next(iter(step.outcomes(trws.solve(step.energy, step.stay, sweeps=1))))
+    left, chance = problem.unary(moved, np.zeros((1, 3))).sum(dtype=float), step.energy.unary.mean(1).sum(dtype=float)
+    return float(1 - left / max(chance, 1e-9))
+
+
+def cautious(settings: Settings, found: float) -> Settings:
+    """Stiffens unlike scans and softens like ones. The labelling, which must still find large motion, gets the root."""
+    factor = float(np.clip((_USUAL / max(found, 0.01)) ** settings.caution, *_FACTORS))
+    deformable = replace(settings.deformable, smoothness=settings.deformable.smoothness * factor**0.5)
+    return replace(settings, deformable=deformable, polish=replace(settings.polish, smoothness=settings.polish.smoothness * factor))

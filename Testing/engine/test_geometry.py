@@ -1,0 +1,121 @@
+"""Kernels against scipy and SimpleITK."""
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from scipy import ndimage
+
+import heads
+from mrfreg.applications.phantom import rigid_motion
+from mrfreg.geometry import folding
+from mrfreg.geometry.box import box_mean
+from mrfreg.geometry.grid import Grid, Image
+from mrfreg.geometry.resample import resample
+from mrfreg.geometry.sampling import sample_poses, warp
+from mrfreg.geometry.separable import Separable
+from mrfreg.geometry.spline import Spline, control_grid
+from mrfreg.geometry.transform import Transform
+from mrfreg.io.itk import from_itk_transform, to_itk_transform
+
+SHAPES = [(7, 20, 23), (1, 20, 23), (9, 1, 12), (9, 12, 1), (2, 3, 70)]
+
+
+def noise(shape, seed=0):
+    return np.random.default_rng(seed).random(shape, np.float32)
+
+
+def awkward_grid(shape):
+    """Oblique, left-handed and sheared."""
+    skew = np.diag([3.0, -2.0, 2.5, 1.0])
+    skew[1, 0] = 0.7
+    return Image(np.zeros(shape), Grid(shape, rigid_motion((20, -10, 15), (40, -30, 900)) @ skew)).in_standard_order().grid
+
+
+def random_spline(grid, size_mm, seed=0):
+    nodes = control_grid(grid, 9.0)
+    return Spline(nodes, (size_mm * (noise((3, *nodes.shape), seed) - 0.5) * nodes.wide[:, None, None, None]).astype(np.float32))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("radii", [(1, 1, 1), (0, 2, 3), (4, 0, 5), (2, 2, 0)])
+def test_box_mean(shape, radii):
+    values = noise(shape)
+    expected = ndimage.uniform_filter(values, 2 * np.array(radii) + 1, mode="nearest")
+    np.testing.assert_allclose(box_mean(values, radii), expected, atol=1e-5)
+
+
+def test_separable_maps_equal_their_matrices():
+    values, matrices = noise((2, 5, 6, 7)), [np.triu(noise((n, m), n), -2) for n, m in ((9, 5), (3, 6), (11, 7))]
+    np.testing.assert_allclose(Separable(matrices)(values), np.einsum("czyx,iz,jy,kx->cijk", values, *matrices), rtol=1e-5)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_sampling_is_trilinear_and_missing_outside(shape):
+    values, points = noise(shape), (noise((3, 700), 1) * (np.array(shape)[:, None] + 1) - 1).astype(np.float32)
+    inside = (np.abs(points.T - (np.array(shape) - 1) / 2) <= np.array(shape) / 2).all(1)
+    expected = np.where(inside, ndimage.map_coordinates(values, points, order=1, mode="nearest"), np.nan)
+    np.testing.assert_allclose(sample_poses(values, points, np.eye(4)[None])[0], expected, atol=1e-5)
+
+
+def test_the_warps_gradient_is_its_derivative():
+    values, displacement = noise((9, 30, 31)), 0.2 + 0.3 * noise((3, 6, 20, 21), 1)
+    matrix, to_index, gradient = np.eye(4), np.eye(3) + 0.2 * noise((3, 3)), np.empty_like(displacement)
+    before = warp(values, matrix, to_index, displacement, gradient=gradient)
+    for axis in range(3):
+        nudged = displacement.copy()
+        nudged[axis] += 0.002
+        np.testing.assert_allclose((warp(values, matrix, to_index, nudged) - before) / 0.002, gradient[axis], atol=0.01)
+
+
+@pytest.mark.parametrize("shape", [(12, 20, 23), (1, 20, 23)])
+def test_a_transform_equals_its_itk_copy_everywhere_and_comes_back(shape):
+    grid = awkward_grid(shape)
+    transform = Transform(rigid_motion((5, 10, 15), (1, 2, 3)), random_spline(grid, 5).faded())
+    points = grid.window(-25 * grid.wide, (9, 9, 9), 8.3 * grid.wide).points().reshape(-1, 3)
+    copy = to_itk_transform(transform)
+    np.testing.assert_allclose(transform.to_moving(points), heads.through(copy)(points), atol=1e-4)
+    np.testing.assert_allclose(from_itk_transform(copy).to_moving(points), transform.to_moving(points), atol=1e-4)
+    np.testing.assert_allclose(transform.to_fixed(transform.to_moving(points)), points, atol=1e-3)
+    voxels = grid.points().reshape(-1, 3)
+    np.testing.assert_allclose(transform.displacement(grid).reshape(-1, 3), transform.to_moving(voxels) - voxels, atol=1e-3)
+
+
+@pytest.mark.parametrize("labels", [False, True])
+def test_resampling_matches_simpleitk(labels):
+    fixed = awkward_grid((12, 20, 23))
+    moving = Image((200 * noise((15, 21, 19))).astype(np.uint8), Grid((15, 21, 19), fixed.matrix @ rigid_motion((3, 4, 5), (0, 0, 0))))
+    transform = Transform(rigid_motion((0.1, 0, 0), (1, 2, -1)), random_spline(fixed, 4).faded())
+    reference, kind = heads.itk(Image(noise(fixed.shape), fixed)), sitk.sitkNearestNeighbor if labels else sitk.sitkLinear
+    expected = sitk.Resample(heads.itk(moving), reference, to_itk_transform(transform), kind, 0, sitk.sitkFloat32)
+    found = resample(moving, transform, fixed, labels, outside=0.0).values
+    assert found.dtype == np.uint8
+    assert found.mean() > 50
+    assert np.abs(found - sitk.GetArrayViewFromImage(expected)).max() < 0.51
+
+
+def test_refitting_on_a_finer_grid_keeps_the_deformation():
+    grid = awkward_grid((20, 30, 30))
+    coarse = random_spline(grid, 5)
+    assert np.abs(coarse.refitted(control_grid(grid, 4.5)).on(grid) - coarse.on(grid)).max() < 0.06
+
+
+def test_determinants_match_finite_differences():
+    grid = awkward_grid((12, 20, 23))
+    transform, points = Transform(spline=random_spline(grid, 9)), grid.points().reshape(-1, 3)
+    columns = [(transform.to_moving(points + step) - transform.to_moving(points - step)) / 0.02 for step in 0.01 * np.eye(3)]
+    expected = np.linalg.det(np.stack(columns, -1))
+    np.testing.assert_allclose(transform.jacobian(grid).ravel(), expected, atol=1e-3)
+    np.testing.assert_allclose(transform.spline.determinants_at(points), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("shape", [(14, 30, 30), (1, 40, 40)])
+def test_repair_leaves_no_fold_and_spares_what_is_far_from_one(shape, seed):
+    grid = awkward_grid(shape)
+    spline = random_spline(grid, 2, seed)
+    spline.coefficients[..., :3, :3] *= 40
+    points = grid.window(0, 3 * np.array(grid.shape) - 2, 1 / 3).points().reshape(-1, 3)
+    assert spline.determinants_at(points).min() < 0
+    repaired = folding.unfolded(spline, grid)
+    assert repaired.determinants_at(points).min() > 0
+    assert np.array_equal(repaired.coefficients[..., -1], spline.coefficients[..., -1])
