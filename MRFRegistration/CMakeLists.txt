@@ -53,6 +53,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/errors.py
   mrfreg/geometry/__init__.py
   mrfreg/geometry/box.py
+  mrfreg/geometry/cutout.py
   mrfreg/geometry/folding.py
   mrfreg/geometry/grid.py
   mrfreg/geometry/intensity.py
@@ -64,9 +65,10 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/geometry/spline.py
   mrfreg/geometry/transform.py
   mrfreg/io/__init__.py
-  mrfreg/io/completeness.py
   mrfreg/io/destination.py
+  mrfreg/io/dicom.py
   mrfreg/io/exchange.py
+  mrfreg/io/files.py
   mrfreg/io/images.py
   mrfreg/io/itk.py
   mrfreg/io/outputs.py
@@ -85,10 +87,13 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/measures/lcc.py
   mrfreg/measures/mi.py
   mrfreg/measures/mind.py
+  mrfreg/measures/mixed.py
+  mrfreg/measures/ngf.py
   mrfreg/measures/pmi.py
   mrfreg/measures/sad.py
   mrfreg/measures/ssd.py
   mrfreg/models/__init__.py
+  mrfreg/models/alignment.py
   mrfreg/models/driver.py
   mrfreg/models/edges.py
   mrfreg/models/ffd.py
@@ -102,6 +107,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/models/samples.py
   mrfreg/models/search.py
   mrfreg/models/start.py
+  mrfreg/models/tissue.py
   mrfreg/models/voting.py
   mrfreg/mrf/__init__.py
   mrfreg/mrf/energy.py
@@ -117,6 +123,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/regularizers/bending.py
   mrfreg/regularizers/jacobian.py
   mrfreg/regularizers/membrane.py
+  mrfreg/regularizers/rigid.py
   mrfreg/result.py
   mrfreg/schema.py
   mrfreg/settings.py

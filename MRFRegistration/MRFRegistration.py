@@ -72,6 +72,8 @@ class MRFRegistrationLogic(ScriptedLoadableModuleLogic):
         movingMask: Node = None,
         ignoreFixedMask: bool = False,
         ignoreMovingMask: bool = False,
+        rigidRegions: Node = None,
+        stiffnessMap: Node = None,
         initialTransform: Node = None,
         fixedPoints: Node = None,
         movingPoints: Node = None,
@@ -82,7 +84,7 @@ class MRFRegistrationLogic(ScriptedLoadableModuleLogic):
             fixedVolume, movingVolume, fixedMask, movingMask, fixed_mask_ignored=ignoreFixedMask,
             moving_mask_ignored=ignoreMovingMask, start=initialTransform, fixed_points=fixedPoints,
             moving_points=movingPoints, transform=outputTransform, field=outputDisplacementField, warped=outputVolume,
-            grid=outputGrid,
+            grid=outputGrid, rigid=rigidRegions, stiffness_map=stiffnessMap,
         )  # fmt: skip
         return scripting.register(self.worker, selection, presets.resolve(preset, settings, model))
 

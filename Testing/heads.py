@@ -5,7 +5,9 @@ from functools import cache
 import numpy as np
 import SimpleITK as sitk
 
+import mrfreg
 from mrfreg.applications.phantom import Head, rigid_motion
+from mrfreg.geometry.grid import Grid, Image
 from mrfreg.io.itk import to_itk_image
 
 STILL = Head(np.eye(4))
@@ -24,6 +26,15 @@ def scan(head, contrast, spacing=(3.0, 3.0, 3.0), tilt=None):
 
 def itk(image):
     return to_itk_image(image.values, image.grid, image.dimension)
+
+
+def register(fixed, moving, preset="general", settings=None, **options):
+    images = {key: itk(value) if isinstance(value, Image) else value for key, value in options.items()}
+    return mrfreg.register(itk(fixed), itk(moving), preset, settings=QUICK | (settings or {}), **images)
+
+
+def placed(image, matrix):
+    return Image(image.values, Grid(image.grid.shape, matrix @ image.grid.matrix))
 
 
 def save(image, path):

@@ -25,6 +25,8 @@ class Selection:
     fixed_mask_ignored: bool = False
     moving_mask_ignored: bool = False
     start: Node = None
+    rigid: Node = None
+    stiffness_map: Node = None
     fixed_points: Node = None
     moving_points: Node = None
     fixed_check_points: Node = None
@@ -86,6 +88,8 @@ class Selection:
             "initial": self.start and transforms.exact(self.start),
             "points": self._pairs(self.fixed_points, self.moving_points),
         }
+        found["rigid"] = self.rigid and self._region(self.rigid, "")
+        found["stiffness_map"] = self.stiffness_map and volumes.seen(self.stiffness_map, self.skipped)
         for role in ("fixed", "moving"):
             if (node := getattr(self, f"{role}_mask")) is not None:
                 use = "ignore" if getattr(self, f"{role}_mask_ignored") else "mask"

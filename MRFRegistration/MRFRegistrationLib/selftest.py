@@ -9,7 +9,8 @@ from mrfreg.applications.phantom import demo_pair
 from MRFRegistrationLib.nodes import space, volumes
 from MRFRegistrationLib.results import new_node
 
-TOLERANCE_MM = 1.5
+TOLERANCE_MM = 2.0
+"""One voxel of the phantom."""
 
 
 def phantom_error_mm(register: Callable[..., Any]) -> float:

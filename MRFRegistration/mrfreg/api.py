@@ -28,6 +28,7 @@ from mrfreg.models.landmarks import PointPairs
 from mrfreg.parallel import using_threads
 from mrfreg.progress import Listener
 from mrfreg.result import Result
+from mrfreg.settings import Settings
 
 __all__ = ["Result", "apply", "evaluate", "register"]
 
@@ -46,6 +47,8 @@ def register(
     moving_mask: ImageSource | None = None,
     fixed_ignore: ImageSource | None = None,
     moving_ignore: ImageSource | None = None,
+    rigid: ImageSource | None = None,
+    stiffness_map: ImageSource | None = None,
     fixed_points: PointSource | None = None,
     moving_points: PointSource | None = None,
     threads: int | None = None,
@@ -53,24 +56,20 @@ def register(
 ) -> Result:
     """Aligns `moving` to `fixed`. `settings` changes the preset, as in {"stiffness": 2}. Raises InputError."""
     resolved = presets.resolve(preset, settings, model, measure, solver)
-    masks = {
-        "fixed mask": fixed_mask, "moving mask": moving_mask,
-        "fixed region to ignore": fixed_ignore, "moving region to ignore": moving_ignore,
-    }  # fmt: skip
+    maps = dict(
+        zip(Inputs.MAPS, (fixed_mask, moving_mask, fixed_ignore, moving_ignore, rigid, stiffness_map), strict=True)
+    )
     with using_threads(threads):
         inputs = Inputs(
             *_read_pair(fixed, moving),
-            **{
-                name: None if source is None else read_image(source, role)
-                for name, (role, source) in zip(Inputs.IMAGES[2:], masks.items(), strict=True)
-            },
+            **{name: read_image(source, Inputs.MAPS[name]) for name, source in maps.items() if source is not None},
             initial=None if initial is None else read_transform(initial, "initial transform"),
             points=_point_pairs(fixed_points, moving_points),
         )
         outcome = Registration().run(inputs, resolved, progress)
     for doubt in outcome.doubts:
         warnings.warn(doubt, DoubtfulResult, stacklevel=2)
-    sources = fixed, moving, initial, *masks.values(), fixed_points, moving_points
+    sources = fixed, moving, initial, *maps.values(), fixed_points, moving_points
     images = inputs.fixed, inputs.moving
     return Result(images, outcome.scans, outcome.transform, outcome.doubts, outcome.settings, sources=sources)
 
@@ -91,11 +90,11 @@ def apply(
     """
     mapping = _mapping(transform)
     if is_points(source):
-        positions = read_points(source, "point list").positions  # type: ignore[arg-type]
+        positions = read_points(source, "point list").positions
         return mapping.to_moving(positions) if inverse else mapping.to_fixed(positions)
     if reference is None:
         raise InputError("Carrying an image needs a reference image, whose grid the result takes.")
-    target, channels = read_channels(reference, "reference image")[0], read_channels(source, "input image")  # type: ignore[arg-type]
+    target, channels = read_channels(reference, "reference image")[0], read_channels(source, "input image")
     labels = labels or (len(channels) == 1 and looks_like_labels(channels[0].values))
     onto = carry.output_grid(grid, target.grid, channels[0].grid, mapping, inverse)
     carried = [resample(channel, mapping, onto, labels, inverse).values for channel in channels]
@@ -141,7 +140,7 @@ def evaluate(
 
 def _earlier_findings(
     source: TransformSource | Result, mapping: Transform
-) -> tuple[tuple[str, ...], presets.Settings | None] | None:
+) -> tuple[tuple[str, ...], Settings | None] | None:
     """The doubts and settings of the run that made a transform, from the report beside it if that is about it."""
     if isinstance(source, Result):
         return source.doubts, source.settings

@@ -15,6 +15,7 @@ OUTPUT_GRIDS = {
     "whole": "Both fields of view, keeping all detail",
 }
 
+_LENGTHS = (0.0001, 100_000)
 _REFINEMENT = "The reach is multiplied by this after a cycle that gains little or nothing."
 _CYCLES = "The most labellings solved on each level."
 
@@ -27,11 +28,14 @@ class LinearSettings:
     )  # fmt: skip
     search: str = setting(
         "global", "Start",
-        "global tries every rotation and shift; local starts from the headers, and cannot notice a better pose elsewhere.",
+        "global tries every rotation and shift; local starts from the headers and cannot see a better pose.",
         choices=("global", "local"),
     )  # fmt: skip
-    measure: str = setting("ecc", "Measure", "How the linear stage compares the scans.", choices=MEASURES)
-    reach_mm: float = setting(4.0, "Shift reach", "The largest shift in one cycle.", unit="mm", limits=(0.1, 200))
+    measure: str = setting(
+        "auto", "Measure", "How the linear stage compares the scans. auto is ecc, checked against ngf on unlike scans.",
+        choices=("auto", *MEASURES),
+    )  # fmt: skip
+    reach_mm: float = setting(4.0, "Shift reach", "The largest shift in one cycle.", unit="mm", limits=_LENGTHS)
     reach_degrees: float = setting(
         4.0, "Rotation reach", "The largest rotation in one cycle. Scale and shear reach as far, in radians.",
         unit="degrees", limits=(0.1, 90),
@@ -40,19 +44,19 @@ class LinearSettings:
     refinement: float = setting(0.5, "Refinement factor", _REFINEMENT, limits=(0.1, 0.95))
     cycles: int = setting(16, "Cycles", _CYCLES, limits=(1, 200))
     levels: int = setting(3, "Levels", "Resolutions, each twice as fine as the one before.", limits=(1, 6))
-    voxel_mm: float = setting(1.5, "Finest voxel", "The resolution of the last level.", unit="mm", limits=(0.01, 50))
+    voxel_mm: float = setting(1.5, "Finest voxel", "The resolution of the last level.", unit="mm", limits=_LENGTHS)
     samples: int = setting(40_000, "Samples", "Points compared on the last level.", limits=(1_000, 1_000_000))
 
 
 @dataclass(frozen=True)
 class DeformableSettings:
-    measure: str = setting("mind", "Measure", "How the labelling compares the scans.", choices=MEASURES)
+    measure: str = setting("mixed", "Measure", "How the labelling compares the scans.", choices=MEASURES)
     reach_mm: float = setting(
         16.0, "Search reach", "How far a control point may move along an axis in one cycle of the first level.",
-        unit="mm", limits=(0.01, 200),
+        unit="mm", limits=_LENGTHS,
     )  # fmt: skip
     steps: int = setting(
-        4, "Steps", "Labels on each side of zero. Later levels halve the step; with dense labels they take two at most.",
+        4, "Steps", "Labels on each side of zero. Later levels halve the step, and take two at most if dense.",
         limits=(1, 20),
     )  # fmt: skip
     pattern: str = setting(
@@ -63,8 +67,8 @@ class DeformableSettings:
     cycles: int = setting(1, "Cycles", _CYCLES, limits=(1, 200))
     levels: int = setting(1, "Levels", "Control grids, each twice as fine as the one before.", limits=(0, 6))
     first_grid_mm: float = setting(
-        16.0, "First grid spacing", "Control point spacing on the first level. No level is finer than the grid spacing.",
-        unit="mm", limits=(0.1, 500),
+        16.0, "First grid spacing", "Control point spacing on the first level. None is finer than the grid spacing.",
+        unit="mm", limits=_LENGTHS,
     )  # fmt: skip
     smoothness: float = setting(
         0.05, "Smoothness", "The weight of the squared displacement gradient in the labelling.", limits=(0, 1000)
@@ -80,17 +84,17 @@ class PolishSettings:
         1, "Levels", "Levels of gradient descent after the labelling, ending on the grid spacing; 0 turns it off.",
         limits=(0, 6),
     )  # fmt: skip
-    measure: str = setting("mind", "Measure", "How the polish compares the scans.", choices=MEASURES)
-    voxel_mm: float = setting(2.0, "Finest voxel", "The resolution of the last level.", unit="mm", limits=(0.01, 50))
+    measure: str = setting("mixed", "Measure", "How the polish compares the scans.", choices=MEASURES)
+    voxel_mm: float = setting(2.0, "Finest voxel", "The resolution of the last level.", unit="mm", limits=_LENGTHS)
     iterations: int = setting(
         25, "Iterations", "Steps on the last level. Each coarser level takes half as many again.", limits=(1, 1000)
     )
     smoothness: float = setting(
-        0.5, "Smoothness", "The weight of the squared displacement gradient in the polish.", limits=(0, 1000)
+        0.75, "Smoothness", "The weight of the squared displacement gradient in the polish.", limits=(0, 1000)
     )
     bending_mm: float = setting(
         0.0, "Bending length", "Resists ripples shorter than about six times this, and not gradual change; 0 is off.",
-        unit="mm", limits=(0, 500),
+        unit="mm", limits=(0, _LENGTHS[1]),
     )  # fmt: skip
     sliding: float = setting(
         0.0, "Sliding", "Above a strain of 1 / sliding the penalty grows only linearly, so that organs can slide.",
@@ -110,14 +114,15 @@ class Settings:
     )
     grid_spacing_mm: float = setting(
         12.0, "Grid spacing", "Control point spacing of the finished B-spline. Smaller follows finer detail.",
-        unit="mm", limits=(0.1, 500),
+        unit="mm", limits=_LENGTHS,
     )  # fmt: skip
     stiffness: float = setting(
         1.0, "Stiffness", "Multiplies both smoothness weights: 2 bends less than the preset, 0.5 more.",
         limits=(0.01, 100),
     )  # fmt: skip
     caution: float = setting(
-        4.0, "Caution", "How much stiffer unlike scans are made, such as PET and MR, and softer like ones; 0 is off.",
+        4.0, "Caution",
+        "How far unlike scans, such as PET and MR, get a stiffer and coarser grid, and like ones a softer; 0 is off.",
         limits=(0, 8),
     )  # fmt: skip
     point_weight: float = setting(

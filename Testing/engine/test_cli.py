@@ -33,11 +33,15 @@ def case(tmp_path_factory):
     folder = tmp_path_factory.mktemp("Müller^Jürgen")
     save(scan(STILL, "ct"), folder / "ct.nii.gz")
     save(scan(WARPED, "t1"), folder / "mr.nrrd")
-    for name, head, contrast, points in zip(("ct", "mr"), (STILL, WARPED), ("ct", "t1"), WARPED.landmarks(20), strict=True):
+    for name, head, contrast, points in zip(
+        ("ct", "mr"), (STILL, WARPED), ("ct", "t1"), WARPED.landmarks(20), strict=True
+    ):
         save(head.tissues(scan(head, contrast).grid), folder / f"{name}_labels.mha")
         write_points(Points(points, tuple(f"P{n}" for n in range(20))), folder / f"{name}.csv")
     everything = "transform,warped,report,displacement,inverse,jacobian"
-    done = mrfreg("register", folder / "ct.nii.gz", folder / "mr.nrrd", "-o", folder / "out", "--write", everything, *QUICK)
+    done = mrfreg(
+        "register", folder / "ct.nii.gz", folder / "mr.nrrd", "-o", folder / "out", "--write", everything, *QUICK
+    )
     assert (done.returncode, done.stderr) == (0, "")
     return folder
 
@@ -45,7 +49,10 @@ def case(tmp_path_factory):
 def test_the_outputs_agree_with_the_truth_and_each_other(case):
     out = case / "out"
     transform = sitk.ReadTransform(str(out / "transform.h5"))
-    field, inverse = (sitk.DisplacementFieldTransform(sitk.ReadImage(str(out / f"{name}.nrrd"), sitk.sitkVectorFloat64)) for name in ("displacement", "inverse"))
+    field, inverse = (
+        sitk.DisplacementFieldTransform(sitk.ReadImage(str(out / f"{name}.nrrd"), sitk.sitkVectorFloat64))
+        for name in ("displacement", "inverse")
+    )
     points = WARPED.landmarks()[0]
     assert error_mm(through(transform), WARPED) < 1.6
     assert np.abs(through(field)(points) - through(transform)(points)).max() < 0.1
@@ -59,36 +66,61 @@ def test_the_report_is_self_contained_names_nobody_and_repeats_the_run(case, tmp
     assert page.count('src="data:image/') == page.count("src=") >= 8
     assert not any(word in page + stored for word in ("Jürgen", "rgen", "ct.nii", "http"))
     assert json.loads(stored)["doubts"] == []
-    done = mrfreg("register", case / "ct.nii.gz", case / "mr.nrrd", "-o", tmp_path, "--preset", case / "out/report.json")
+    done = mrfreg(
+        "register", case / "ct.nii.gz", case / "mr.nrrd", "-o", tmp_path, "--preset", case / "out/report.json"
+    )
     assert done.returncode == 0
-    assert json.loads((tmp_path / "report.json").read_text())["transform_digest"] == json.loads(stored)["transform_digest"]
+    assert (
+        json.loads((tmp_path / "report.json").read_text())["transform_digest"] == json.loads(stored)["transform_digest"]
+    )
 
 
 @pytest.mark.parametrize("transform", ["transform.h5", "displacement.nrrd"])
 def test_apply_carries_points_and_labels_both_ways(case, tmp_path, transform):
     for source, target, flags in (("mr", "ct", []), ("ct", "mr", ["--inverse"])):
-        assert mrfreg("apply", case / "out" / transform, case / f"{source}.csv", "-o", tmp_path / "p.mrk.json", *flags).returncode == 0
+        assert (
+            mrfreg(
+                "apply", case / "out" / transform, case / f"{source}.csv", "-o", tmp_path / "p.mrk.json", *flags
+            ).returncode
+            == 0
+        )
         found, expected = read_points(tmp_path / "p.mrk.json", "list"), read_points(case / f"{target}.csv", "list")
         assert found.labels == expected.labels
         assert np.linalg.norm(found.positions - expected.positions, axis=1).mean() < 1.8
         truth = case / f"{target}_labels.mha"
         words = case / f"{source}_labels.mha", "--reference", truth, "-o", tmp_path / "l.nii.gz", "--labels", *flags
         assert mrfreg("apply", case / "out" / transform, *words).returncode == 0
-        a, b = (sitk.GetArrayFromImage(sitk.ReadImage(str(path))) == phantom.TUMOUR for path in (tmp_path / "l.nii.gz", truth))
+        a, b = (
+            sitk.GetArrayFromImage(sitk.ReadImage(str(path))) == phantom.TUMOUR
+            for path in (tmp_path / "l.nii.gz", truth)
+        )
         assert 2 * (a & b).sum() / (a.sum() + b.sum()) > 0.8
 
 
 def test_evaluate_records_a_verdict_that_a_new_transform_clears(case, tmp_path):
     scans = case / "ct.nii.gz", case / "mr.nrrd"
-    checks = "--fixed-points", case / "ct.csv", "--moving-points", case / "mr.csv", "--fixed-labels", case / "ct_labels.mha", "--moving-labels", case / "mr_labels.mha"
-    done = mrfreg("evaluate", *scans, case / "out/transform.h5", "-o", tmp_path, *checks, "--accept", "--comment", "<i>fine</i>")
+    checks = (
+        "--fixed-points",
+        case / "ct.csv",
+        "--moving-points",
+        case / "mr.csv",
+        "--fixed-labels",
+        case / "ct_labels.mha",
+        "--moving-labels",
+        case / "mr_labels.mha",
+    )
+    done = mrfreg(
+        "evaluate", *scans, case / "out/transform.h5", "-o", tmp_path, *checks, "--accept", "--comment", "<i>fine</i>"
+    )
     assert done.returncode == 0
     assert "Landmark error, 20 pairs: mean " in done.stdout
     report = json.loads((tmp_path / "report.json").read_text())
     assert report["verdict"] == {"accepted": True, "comment": "<i>fine</i>"}
     assert report["settings"]["polish.voxel_mm"] == 4
     assert "&lt;i&gt;fine" in (tmp_path / "report.html").read_text("utf-8")
-    assert mrfreg("register", *scans, "-o", tmp_path, "--preset", "fusion", "--write", "transform", *QUICK).returncode == 0
+    assert (
+        mrfreg("register", *scans, "-o", tmp_path, "--preset", "fusion", "--write", "transform", *QUICK).returncode == 0
+    )
     assert json.loads((tmp_path / "report.json").read_text())["verdict"] is None
 
 
@@ -114,7 +146,19 @@ def test_a_doubtful_result_is_written_and_exits_with_3(case, tmp_path):
         (["ct.nii.gz", "mr.nrrd", "--threads", "0"], "threads must be"),
         (["ct.nii.gz", "mr.nrrd", "--fixed-points", "ct.csv"], "come in pairs"),
         (["ct.nii.gz", "mr.nrrd", "--initial", "out/transform.h5"], "must be linear"),
-        (["ct.nii.gz", "mr.nrrd", "--set", "deformable.steps=20", "--set", "deformable.first_grid_mm=2", "--set", "grid_spacing_mm=2"], "past the limit"),
+        (
+            [
+                "ct.nii.gz",
+                "mr.nrrd",
+                "--set",
+                "deformable.steps=20",
+                "--set",
+                "deformable.first_grid_mm=2",
+                "--set",
+                "grid_spacing_mm=2",
+            ],
+            "past the limit",
+        ),
         (["ct.nii.gz"], "Missing argument"),
     ],
 )
@@ -127,7 +171,10 @@ def test_bad_input_gets_one_sentence_and_no_output(case, tmp_path, words, cause)
 
 
 def test_an_output_never_overwrites_an_input(case):
-    for words in (("register", "ct.nii.gz", "out/warped.nii.gz", "-o", "out"), ("apply", "out/transform.h5", "mr.csv", "-o", "mr.csv")):
+    for words in (
+        ("register", "ct.nii.gz", "out/warped.nii.gz", "-o", "out"),
+        ("apply", "out/transform.h5", "mr.csv", "-o", "mr.csv"),
+    ):
         done = mrfreg(*words, cwd=case)
         assert done.returncode == 2
         assert "would overwrite an input" in done.stderr

@@ -28,12 +28,16 @@ def awkward_grid(shape):
     """Oblique, left-handed and sheared."""
     skew = np.diag([3.0, -2.0, 2.5, 1.0])
     skew[1, 0] = 0.7
-    return Image(np.zeros(shape), Grid(shape, rigid_motion((20, -10, 15), (40, -30, 900)) @ skew)).in_standard_order().grid
+    return (
+        Image(np.zeros(shape), Grid(shape, rigid_motion((20, -10, 15), (40, -30, 900)) @ skew)).in_standard_order().grid
+    )
 
 
 def random_spline(grid, size_mm, seed=0):
     nodes = control_grid(grid, 9.0)
-    return Spline(nodes, (size_mm * (noise((3, *nodes.shape), seed) - 0.5) * nodes.wide[:, None, None, None]).astype(np.float32))
+    return Spline(
+        nodes, (size_mm * (noise((3, *nodes.shape), seed) - 0.5) * nodes.wide[:, None, None, None]).astype(np.float32)
+    )
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -46,7 +50,9 @@ def test_box_mean(shape, radii):
 
 def test_separable_maps_equal_their_matrices():
     values, matrices = noise((2, 5, 6, 7)), [np.triu(noise((n, m), n), -2) for n, m in ((9, 5), (3, 6), (11, 7))]
-    np.testing.assert_allclose(Separable(matrices)(values), np.einsum("czyx,iz,jy,kx->cijk", values, *matrices), rtol=1e-5)
+    np.testing.assert_allclose(
+        Separable(matrices)(values), np.einsum("czyx,iz,jy,kx->cijk", values, *matrices), rtol=1e-5
+    )
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -77,15 +83,23 @@ def test_a_transform_equals_its_itk_copy_everywhere_and_comes_back(shape):
     np.testing.assert_allclose(from_itk_transform(copy).to_moving(points), transform.to_moving(points), atol=1e-4)
     np.testing.assert_allclose(transform.to_fixed(transform.to_moving(points)), points, atol=1e-3)
     voxels = grid.points().reshape(-1, 3)
-    np.testing.assert_allclose(transform.displacement(grid).reshape(-1, 3), transform.to_moving(voxels) - voxels, atol=1e-3)
+    np.testing.assert_allclose(
+        transform.displacement(grid).reshape(-1, 3), transform.to_moving(voxels) - voxels, atol=1e-3
+    )
 
 
 @pytest.mark.parametrize("labels", [False, True])
 def test_resampling_matches_simpleitk(labels):
     fixed = awkward_grid((12, 20, 23))
-    moving = Image((200 * noise((15, 21, 19))).astype(np.uint8), Grid((15, 21, 19), fixed.matrix @ rigid_motion((3, 4, 5), (0, 0, 0))))
+    moving = Image(
+        (200 * noise((15, 21, 19))).astype(np.uint8),
+        Grid((15, 21, 19), fixed.matrix @ rigid_motion((3, 4, 5), (0, 0, 0))),
+    )
     transform = Transform(rigid_motion((0.1, 0, 0), (1, 2, -1)), random_spline(fixed, 4).faded())
-    reference, kind = heads.itk(Image(noise(fixed.shape), fixed)), sitk.sitkNearestNeighbor if labels else sitk.sitkLinear
+    reference, kind = (
+        heads.itk(Image(noise(fixed.shape), fixed)),
+        sitk.sitkNearestNeighbor if labels else sitk.sitkLinear,
+    )
     expected = sitk.Resample(heads.itk(moving), reference, to_itk_transform(transform), kind, 0, sitk.sitkFloat32)
     found = resample(moving, transform, fixed, labels, outside=0.0).values
     assert found.dtype == np.uint8
@@ -102,7 +116,9 @@ def test_refitting_on_a_finer_grid_keeps_the_deformation():
 def test_determinants_match_finite_differences():
     grid = awkward_grid((12, 20, 23))
     transform, points = Transform(spline=random_spline(grid, 9)), grid.points().reshape(-1, 3)
-    columns = [(transform.to_moving(points + step) - transform.to_moving(points - step)) / 0.02 for step in 0.01 * np.eye(3)]
+    columns = [
+        (transform.to_moving(points + step) - transform.to_moving(points - step)) / 0.02 for step in 0.01 * np.eye(3)
+    ]
     expected = np.linalg.det(np.stack(columns, -1))
     np.testing.assert_allclose(transform.jacobian(grid).ravel(), expected, atol=1e-3)
     np.testing.assert_allclose(transform.spline.determinants_at(points), expected, atol=1e-3)

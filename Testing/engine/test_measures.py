@@ -12,7 +12,7 @@ from mrfreg.models.labels import pattern
 from mrfreg.regularizers import bending, jacobian, membrane
 from mrfreg.settings import MEASURES
 
-ACROSS_MODALITIES = ("mi", "ecc", "pmi", "mind")
+ACROSS_MODALITIES = ("mi", "ecc", "pmi", "mind", "mixed", "ngf")
 
 
 def texture(shape, seed=0):
@@ -68,7 +68,10 @@ def test_slopes_are_the_derivative_of_the_cost(name, shape):
 
 def test_cell_sums_match_plain_numpy():
     random, shifts = np.random.default_rng(0), np.array([(0, 0, 0), (1, -1, 1)])
-    cells, weight = Cells(np.array([2, 3, 4]), shifts, np.ones(3, int)), (random.random((4, 6, 8)) > 0.3).astype(np.float32)
+    cells, weight = (
+        Cells(np.array([2, 3, 4]), shifts, np.ones(3, int)),
+        (random.random((4, 6, 8)) > 0.3).astype(np.float32),
+    )
     table = random.random((9, 9), np.float32)
     kinds = [
         (lambda shape: random.random(shape, np.float32), lambda a, b: np.abs(a - b)),

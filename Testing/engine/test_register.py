@@ -5,7 +5,7 @@ import pytest
 
 import heads
 import mrfreg
-from heads import MOVED, QUICK, STILL, WARPED, error_mm, itk, scan
+from heads import MOVED, QUICK, STILL, WARPED, error_mm, itk, placed, register, scan
 from mrfreg import presets
 from mrfreg.applications import phantom
 from mrfreg.applications.phantom import Head, rigid_motion
@@ -14,15 +14,6 @@ from mrfreg.geometry.grid import Grid, Image, map_points
 from mrfreg.geometry.transform import Transform
 from mrfreg.io.itk import to_itk_transform
 from mrfreg.settings import MEASURES, SOLVERS
-
-
-def register(fixed, moving, preset="general", settings=None, **options):
-    images = {key: itk(value) if isinstance(value, Image) else value for key, value in options.items()}
-    return mrfreg.register(itk(fixed), itk(moving), preset, settings=QUICK | (settings or {}), **images)
-
-
-def placed(image, matrix):
-    return Image(image.values, Grid(image.grid.shape, matrix @ image.grid.matrix))
 
 
 def near(head):
@@ -60,7 +51,9 @@ def test_the_search_finds_any_pose_of_part_of_a_scan(seed):
 
 @pytest.mark.parametrize("measure", MEASURES)
 def test_every_measure_serves_the_linear_stage(measure):
-    result = register(scan(STILL, "t1"), scan(MOVED, "t1"), "fusion", {"linear.search": "local"}, measure=measure, initial=near(MOVED))
+    result = register(
+        scan(STILL, "t1"), scan(MOVED, "t1"), "fusion", {"linear.search": "local"}, measure=measure, initial=near(MOVED)
+    )
     assert result.settings.linear.measure == measure
     assert error_mm(result.to_moving, MOVED) < 0.8
 
@@ -68,9 +61,19 @@ def test_every_measure_serves_the_linear_stage(measure):
 @pytest.mark.parametrize("measure", MEASURES)
 def test_every_measure_serves_the_labelling_and_the_polish(measure):
     fixed, moving = scan(STILL, "t1"), scan(WARPED, "t1")
-    common = {"linear.search": "local", "deformable.smoothness": 0.02, "polish.smoothness": 0.2, "caution": 0, "deformable.levels": 2, "deformable.reach_mm": 8, "deformable.steps": 2}
+    common = {
+        "linear.search": "local",
+        "deformable.smoothness": 0.02,
+        "polish.smoothness": 0.2,
+        "caution": 0,
+        "deformable.levels": 2,
+        "deformable.reach_mm": 8,
+        "deformable.steps": 2,
+    }
     errors = [
-        error_mm(register(fixed, moving, settings=common | more, measure=measure, initial=near(WARPED)).to_moving, WARPED)
+        error_mm(
+            register(fixed, moving, settings=common | more, measure=measure, initial=near(WARPED)).to_moving, WARPED
+        )
         for more in ({"polish.levels": 0, "deformable.levels": 0}, {"polish.levels": 0}, {})
     ]
     assert errors[1] < 0.8 * errors[0]
@@ -81,7 +84,10 @@ def test_every_measure_serves_the_labelling_and_the_polish(measure):
 @pytest.mark.parametrize("pattern", ["axes", "star", "dense"])
 def test_every_solver_refines_every_label_pattern(pattern, solver):
     labels = {"pattern": pattern, "steps": 1, "reach_mm": 4, "levels": 1, "cycles": 10, "first_grid_mm": 20}
-    settings = {f"deformable.{key}": value for key, value in labels.items()} | {"linear.model": "rigid", "linear.search": "local"}
+    settings = {f"deformable.{key}": value for key, value in labels.items()} | {
+        "linear.model": "rigid",
+        "linear.search": "local",
+    }
     result = register(scan(STILL, "t1"), scan(WARPED, "t1"), "classic", settings, solver=solver, initial=near(WARPED))
     assert error_mm(result.to_moving, WARPED) < 2.2
 
@@ -114,7 +120,10 @@ def test_no_result_folds_however_soft():
 
 @pytest.mark.parametrize("preset", ["general", "breathing"])
 def test_the_result_is_the_same_on_any_number_of_threads(preset):
-    one, many = (register(scan(STILL, "t1"), scan(WARPED, "t1"), preset, {"grid_spacing_mm": 8}, threads=n).mapping for n in (1, 5))
+    one, many = (
+        register(scan(STILL, "t1"), scan(WARPED, "t1"), preset, {"grid_spacing_mm": 8}, threads=n).mapping
+        for n in (1, 5)
+    )
     assert np.array_equal(one.matrix, many.matrix)
     assert np.array_equal(one.spline.coefficients, many.spline.coefficients)
 
@@ -128,7 +137,12 @@ def test_two_dimensional_images_give_a_two_dimensional_transform():
     result = mrfreg.register(itk(picture(STILL, "t1")), itk(picture(turned, "t2")))
     points = STILL.landmarks()[0] * (1, 1, 0)
     assert result.transform.GetDimension() == result.image("warped").GetDimension() == 2
-    assert np.linalg.norm(heads.through(result.transform)(points[:, :2]) - map_points(turned.pose, points)[:, :2], axis=1).mean() < 0.5
+    assert (
+        np.linalg.norm(
+            heads.through(result.transform)(points[:, :2]) - map_points(turned.pose, points)[:, :2], axis=1
+        ).mean()
+        < 0.5
+    )
     assert result.image("displacement").GetNumberOfComponentsPerPixel() == 2
 
 
@@ -173,18 +187,26 @@ def test_a_start_that_is_far_wrong_is_doubtful():
 
 
 def test_a_change_redoes_only_the_stages_that_depend_on_it():
-    inputs, settings, registration = Inputs(scan(STILL, "ct"), scan(WARPED, "t1")), presets.resolve(changes=QUICK), Registration()
+    inputs, settings, registration = (
+        Inputs(scan(STILL, "ct"), scan(WARPED, "t1")),
+        presets.resolve(changes=QUICK),
+        Registration(),
+    )
 
     def stages(changes):
         seen = set()
-        outcome = registration.run(inputs, settings.changed(changes), lambda update: update.energy and seen.add(update.stage[:6]))
+        outcome = registration.run(
+            inputs, settings.changed(changes), lambda update: update.energy and seen.add(update.stage[:6])
+        )
         return seen, outcome.transform.spline.coefficients
 
     assert stages({})[0] == {"Linear", "Labell", "Polish"}
     assert stages({"polish.iterations": 3})[0] == {"Polish"}
     seen, warm = stages({"stiffness": 3})
     assert seen == {"Labell", "Polish"}
-    assert np.array_equal(warm, Registration().run(inputs, settings.changed({"stiffness": 3})).transform.spline.coefficients)
+    assert np.array_equal(
+        warm, Registration().run(inputs, settings.changed({"stiffness": 3})).transform.spline.coefficients
+    )
 
 
 def test_progress_only_moves_forward_and_can_cancel():
@@ -205,8 +227,14 @@ def test_figures_match_known_geometry():
     ball = Image((np.linalg.norm(grid.points(), axis=-1) < 20).astype(np.uint8) * 7, grid)
     points = STILL.landmarks(5)[0]
     figures = mrfreg.evaluate(
-        itk(scan(STILL, "t1")), itk(scan(STILL, "t1")), to_itk_transform(Transform(shift)), fixed_points=points, moving_points=points,
-        fixed_labels=itk(ball), moving_labels=itk(ball), reverse=to_itk_transform(Transform()),
+        itk(scan(STILL, "t1")),
+        itk(scan(STILL, "t1")),
+        to_itk_transform(Transform(shift)),
+        fixed_points=points,
+        moving_points=points,
+        fixed_labels=itk(ball),
+        moving_labels=itk(ball),
+        reverse=to_itk_transform(Transform()),
     ).figures
     assert figures["landmarks_mm"]["mean"] == pytest.approx(3)
     assert figures["inverse_consistency_mm"]["max"] == pytest.approx(3)
@@ -215,7 +243,9 @@ def test_figures_match_known_geometry():
     assert row["dice"] == pytest.approx(1 - 0.75 * 3 / 20 + (3 / 20) ** 3 / 16, abs=0.005)
     assert row["mean_surface_mm"] == pytest.approx(1.5, abs=0.3)
     assert row["fixed_ml"] == pytest.approx(4 / 3 * np.pi * 8, rel=0.01)
-    read_out = mrfreg.evaluate(itk(scan(STILL, "t1")), itk(scan(MOVED, "t1")), to_itk_transform(Transform(MOVED.pose))).figures["linear"]
+    read_out = mrfreg.evaluate(
+        itk(scan(STILL, "t1")), itk(scan(MOVED, "t1")), to_itk_transform(Transform(MOVED.pose))
+    ).figures["linear"]
     assert read_out["rotation_lps_degrees"] == pytest.approx([9, -6, 14])
 
 

@@ -50,7 +50,9 @@ def test_planning_ct_and_diagnostic_mr(user, tmp_path):
     assert [float(words[1]), float(words[4])] == pytest.approx([TUMOUR_ML] * 2, rel=0.03)
     key = carried.GetSegmentation().GetSegmentIdBySegmentName("tumour")
     inside = np.argwhere(slicer.util.arrayFromSegmentBinaryLabelmap(carried, key, user.fixed))
-    assert map_points(heads.scan(heads.STILL, "ct").grid.matrix, inside.mean(0)) == pytest.approx(phantom.TUMOUR_CENTRE, abs=0.8)
+    assert map_points(heads.scan(heads.STILL, "ct").grid.matrix, inside.mean(0)) == pytest.approx(
+        phantom.TUMOUR_CENTRE, abs=0.8
+    )
     assert (slicer.util.arrayFromSegmentBinaryLabelmap(drawn, key, user.moving) == before).all()
 
     user.choose("view", "Moving edges")
@@ -61,7 +63,9 @@ def test_planning_ct_and_diagnostic_mr(user, tmp_path):
     for node in (truth, drawn):
         node.GetSegmentation().GetNthSegment(0).SetName("<b>GTV</b>")
     fixed_points, moving_points = map(scenes.add_points, heads.MOVED.landmarks(8))
-    user.select(fixed_contours=truth, moving_contours=drawn, fixed_check_points=fixed_points, moving_check_points=moving_points)
+    user.select(
+        fixed_contours=truth, moving_contours=drawn, fixed_check_points=fixed_points, moving_check_points=moving_points
+    )
     user.ui.checks_reverse.checked = True
     user.ui.comment.text = "Good <script>alert(1)</script>"
     user.press("accept_result")
@@ -125,7 +129,9 @@ def test_align_on_an_organ_compare_stiffnesses_go_back_and_fix_one_place(user):
     assert np.linalg.norm(to_moving(vessel) - wanted) < 1.0
     assert np.linalg.norm(to_moving(far) - untouched) < 1.0
     assert np.linalg.norm(scenes.points_of(user.node("moving_points")) - vessel) < 1.0
-    assert user.app.logic.GetInteractionNode().GetCurrentInteractionMode() == slicer.vtkMRMLInteractionNode.ViewTransform
+    assert (
+        user.app.logic.GetInteractionNode().GetCurrentInteractionMode() == slicer.vtkMRMLInteractionNode.ViewTransform
+    )
 
 
 def test_contacts_on_a_tilted_ct_full_of_metal_are_mapped_to_the_mr(user):
@@ -144,7 +150,10 @@ def test_contacts_on_a_tilted_ct_full_of_metal_are_mapped_to_the_mr(user):
     contacts = from_world(in_world)
     values[*np.rint(map_points(grid.inverse, contacts)).astype(int).T] = 30_000
 
-    mr, ct = scenes.add_volume(heads.scan(heads.STILL, "t1"), "MR"), scenes.add_volume(Image(values.astype(np.int16), grid), "CT")
+    mr, ct = (
+        scenes.add_volume(heads.scan(heads.STILL, "t1"), "MR"),
+        scenes.add_volume(Image(values.astype(np.int16), grid), "CT"),
+    )
     ct.SetAndObserveTransformNodeID(ripple.GetID())
     marked = scenes.add_points(in_world, "Contacts")
     marked.SetNthControlPointLabel(3, "LH4")
@@ -266,7 +275,11 @@ def test_a_transform_from_elsewhere_can_be_measured_and_used(user):
     user.open_pair()
     ripple, from_parent = scenes.add_ripple(2.0)
     points = heads.STILL.landmarks(6)[0]
-    user.select(transform=ripple, fixed_check_points=scenes.add_points(points), moving_check_points=scenes.add_points(from_parent(points)))
+    user.select(
+        transform=ripple,
+        fixed_check_points=scenes.add_points(points),
+        moving_check_points=scenes.add_points(from_parent(points)),
+    )
     user.do("measure")
     assert "Landmark error, 6 pairs</td><td>mean 0.0" in user.ui.figures.text
     assert "fits better" in user.ui.doubts.text

@@ -66,15 +66,23 @@ def test_the_module_describes_itself():
 
 
 def test_the_module_loads_without_the_engines_packages():
-    code = "import sys; sys.modules.update(numba=None, maxflow=None, SimpleITK=None, click=None); sys.path[:0] = sys.argv[1:]; "
-    code += "from adapter import application; application.install(); import runpy; runpy.run_path(sys.argv[1] + '/MRFRegistration.py')"
-    done = subprocess.run([sys.executable, "-c", code, FOLDER, FOLDER.parent / "Testing"], capture_output=True, text=True)
+    code = "import sys; sys.modules.update(numba=None, maxflow=None, SimpleITK=None, click=None); "
+    code += "sys.path[:0] = sys.argv[1:]; "
+    code += "from adapter import application; application.install(); import runpy; "
+    code += "runpy.run_path(sys.argv[1] + '/MRFRegistration.py')"
+    done = subprocess.run(
+        [sys.executable, "-c", code, FOLDER, FOLDER.parent / "Testing"], capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
 
 
 def test_cmake_lists_every_file_and_the_catalogue_icon_is_right():
     listed = set(re.findall(r"^  ([\w/]+\.\w+)$", (FOLDER / "CMakeLists.txt").read_text(), re.MULTILINE))
-    files = {path.relative_to(FOLDER).as_posix() for path in FOLDER.rglob("*") if path.suffix in (".py", ".json", ".ui", ".png")}
+    files = {
+        path.relative_to(FOLDER).as_posix()
+        for path in FOLDER.rglob("*")
+        if path.suffix in (".py", ".json", ".ui", ".png")
+    }
     assert listed == files
     assert [path.name for path in FOLDER.glob("*.py")] == ["MRFRegistration.py"]
     assert Picture.open(FOLDER.parent / "MRFRegistration.png").size == (128, 128)

@@ -116,10 +116,22 @@ def test_all_state_survives_a_saved_scene(user, tmp_path):
     user.ui.opacity.value = 30
 
     def snapshot():
-        nodes = [user.node(name).GetName() for name in ("fixed", "moving", "fixed_mask", "transform", "field", "warped")]
-        boxes = [getattr(user.ui, name).currentText for name in ("preset", "fixed_mask_ignored", "fixed_segment", "run_a", "run_b")]
+        nodes = [
+            user.node(name).GetName() for name in ("fixed", "moving", "fixed_mask", "transform", "field", "warped")
+        ]
+        boxes = [
+            getattr(user.ui, name).currentText
+            for name in ("preset", "fixed_mask_ignored", "fixed_segment", "run_a", "run_b")
+        ]
         labels = [getattr(user.ui, name).text for name in ("figures", "verdict", "comment", "comparison")]
-        return nodes, boxes, labels, user.panel.state.settings, user.ui.opacity.value, round(user.error_mm(heads.WARPED), 6)
+        return (
+            nodes,
+            boxes,
+            labels,
+            user.panel.state.settings,
+            user.ui.opacity.value,
+            round(user.error_mm(heads.WARPED), 6),
+        )
 
     before = snapshot()
     assert user.app.scene.WriteToMRB(str(tmp_path / "scene.mrb"))

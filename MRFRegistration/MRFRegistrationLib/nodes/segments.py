@@ -32,18 +32,18 @@ def seen(node: Node, skipped: Collection[Node] = ()) -> dict[str, Image]:
 
 
 def merged(node: Node, key: str, skipped: Collection[Node] = ()) -> Image:
-    """One segment, or all of them together if `key` is empty."""
+    """One segment, or if `key` is empty all of them, each with its own label."""
     if key and key not in names(node):
         raise InputError("The segment chosen as a mask no longer exists.")
     images = [image for other, image in seen(node, skipped).items() if key in ("", other)]
     if not images:
-        raise InputError("The segmentation chosen as a mask is empty.")
+        raise InputError("The segmentation chosen as a region is empty.")
     index = map_points(images[0].grid.inverse, np.concatenate([image.grid.corners for image in images]))
     first = np.rint(index.min(0))
     grid = images[0].grid.window(first, np.rint(index.max(0)) - first + 1)
-    union = np.zeros(grid.shape, np.uint8)
-    for image in images:
-        union |= volumes.resliced(image, vtk.vtkTransform(), grid, labels=True).values
+    union = np.zeros(grid.shape, np.uint16)
+    for number, image in enumerate(images, 1):
+        union[volumes.resliced(image, vtk.vtkTransform(), grid, labels=True).values > 0] = number
     return Image(union, grid)
 
 

@@ -48,8 +48,8 @@ def exact(node: Node) -> PlainTransform | None:
     collection = vtk.vtkCollection()
     slicer.vtkMRMLTransformNode.FlattenGeneralTransform(collection, whole)
     spline, *rest = (collection.GetItemAsObject(n) for n in range(collection.GetNumberOfItems()))
-    matrices = [space.linear_part(part) for part in rest]
-    if not spline.IsA("vtkOrientedBSplineTransform") or any(matrix is None for matrix in matrices):
+    matrices = [later for part in rest if (later := space.linear_part(part)) is not None]
+    if not spline.IsA("vtkOrientedBSplineTransform") or len(matrices) < len(rest):
         return None
     spline.Update()
     bulk = spline.GetBulkTransformMatrix()

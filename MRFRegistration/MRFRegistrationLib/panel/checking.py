@@ -30,7 +30,8 @@ FLICKER_MS = 500
 class Checking:
     def __init__(self, context: Context) -> None:
         self._context, self._state, self._ui = context, context.state, context.ui
-        self._flicker, self._shows_moving, self._shown_verdict = qt.QTimer(), False, None
+        self._flicker, self._shows_moving = qt.QTimer(), False
+        self._shown_verdict: dict[str, Any] | None = None
         self._flicker.connect("timeout()", self._flip)
         self._transform = Watch(
             [slicer.vtkMRMLTransformableNode.TransformModifiedEvent], context.guarded(self._recheck)

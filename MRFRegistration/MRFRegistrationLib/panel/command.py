@@ -6,6 +6,7 @@ import shlex
 from mrfreg import presets
 from mrfreg.settings import Settings
 from MRFRegistrationLib.nodes import space
+from MRFRegistrationLib.nodes.space import Node
 from MRFRegistrationLib.selection import Selection
 
 
@@ -14,20 +15,8 @@ def command_line(selection: Selection, preset: str, settings: Settings) -> tuple
     stand_ins = []
 
     def file(key: str, suffix: str) -> str:
-        node = getattr(selection, key)
-        storage = (
-            node is not None
-            and not (node.IsA("vtkMRMLSegmentationNode") or node.IsA("vtkMRMLMarkupsROINode"))
-            and node.GetStorageNode()
-        )
-        is_saved = (
-            storage
-            and storage.GetFileName()
-            and not node.GetModifiedSinceRead()
-            and not space.parents(node, selection.skipped)
-        )
-        if is_saved and storage.GetNumberOfFileNames() <= 1 and os.path.isfile(storage.GetFileName()):
-            return str(storage.GetFileName())
+        if path := _file_of(getattr(selection, key), selection):
+            return path
         stand_ins.append(key.upper() + suffix)
         return stand_ins[-1]
 
@@ -43,9 +32,25 @@ def command_line(selection: Selection, preset: str, settings: Settings) -> tuple
             ]
         if (points := getattr(selection, f"{role}_points")) is not None and points.GetNumberOfDefinedControlPoints():
             words += [f"--{role}-points", file(f"{role}_points", ".mrk.json")]
-    if selection.start is not None:
-        words += ["--initial", file("start", ".h5")]
+    others = {
+        "start": ("--initial", ".h5"),
+        "rigid": ("--rigid", ".nrrd"),
+        "stiffness_map": ("--stiffness-map", ".nrrd"),
+    }
+    for key, (flag, suffix) in others.items():
+        if getattr(selection, key) is not None:
+            words += [flag, file(key, suffix)]
     return " ".join(map(_quoted, words)), stand_ins
+
+
+def _file_of(node: Node, selection: Selection) -> str | None:
+    """The one file that holds the node as it is seen, in a form that the command line reads."""
+    if node is None or node.IsA("vtkMRMLSegmentationNode") or node.IsA("vtkMRMLMarkupsROINode"):
+        return None
+    storage = node.GetStorageNode()
+    if storage is None or storage.GetNumberOfFileNames() > 1 or not os.path.isfile(storage.GetFileName() or ""):
+        return None
+    return None if node.GetModifiedSinceRead() or space.parents(node, selection.skipped) else str(storage.GetFileName())
 
 
 def _quoted(word: str) -> str:

@@ -1,4 +1,4 @@
-"""The runs made on the selected pair. Each is a hidden transform node with its record, so it is saved with the scene."""
+"""The runs made on the selected pair. Each is a hidden transform node with its record, saved with the scene."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -18,6 +18,8 @@ _CHECK_BOXES = ("live", "makes_field", "makes_warped", "checks_reverse")
 _MASK_USES = {False: "Focus here", True: "Ignore this"}
 _STEERING = {
     "start",
+    "rigid",
+    "stiffness_map",
     *(f"{role}{part}" for role in _ROLES for part in ("", "_mask", "_segment", "_mask_ignored", "_points")),
 }
 
@@ -79,7 +81,7 @@ class Inputs:
         """What belonged to the last volume must not steer the next, nor be overwritten by its results."""
         self._context.display.forget_moving()
         paired = [f"{either}_{part}" for either in _ROLES for part in ("points", "check_points", "contours")]
-        for key in (f"{role}_mask", "start", *paired, *OUTPUTS):
+        for key in (f"{role}_mask", "start", *paired, *("rigid", "stiffness_map") * (role == "fixed"), *OUTPUTS):
             self._state[key] = None
 
     def _set(self, key: str, value: Any) -> None:

@@ -1,39 +1,71 @@
-"""Fits the working resolution to the scans and to memory, and refuses label spaces that could never be solved."""
+"""Fits the settings to the scans' size and to memory, and refuses label spaces that could never be solved."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from mrfreg import schema
+from mrfreg.arrays import Array
 from mrfreg.errors import InputError
 from mrfreg.geometry.scan import Scan
-from mrfreg.models.labels import label_count, label_levels
+from mrfreg.models.labels import LabelLevel, label_count, label_levels
 from mrfreg.settings import Settings
 
 MOST_COSTS = 400_000_000
-"""Control points times labels on one level. Each takes about 24 bytes."""
-_WORKING_VOXELS = 12_000_000
+"""Control points times labels on one level. Each takes about 20 bytes."""
+_WORKING_VOXELS = 6_000_000
 _WORKING_NODES = 2_000_000
 
 
-def fitted(settings: Settings, fixed: Scan) -> Settings:
+def fitted(settings: Settings, fixed: Scan, moving: Scan) -> Settings:
     """The settings that will really be used. Fitting them again changes nothing."""
-    if settings.model != "bspline":
-        return settings
+    settings = _in_proportion(settings, fixed, moving)
     region = fixed.grid.around(fixed.anatomy_points, 0)
     sides = (region.spacing_mm * region.shape)[region.wide]
 
     def coarse_enough(wanted_mm: float, most: int) -> float:
-        return max(wanted_mm, float(np.ceil(10 * (sides.prod() / most) ** (1 / len(sides))) / 10))
+        return max(wanted_mm, float(f"{(sides.prod() / most) ** (1 / len(sides)):.2g}"))
 
-    polish = replace(settings.polish, voxel_mm=coarse_enough(settings.polish.voxel_mm, _WORKING_VOXELS))
-    settings = replace(settings, polish=polish, grid_spacing_mm=coarse_enough(settings.grid_spacing_mm, _WORKING_NODES))
-    for level in label_levels(settings):
-        nodes = int(np.prod(np.ceil(sides / level.grid_mm) + 1))
-        labels = label_count(settings.deformable.pattern, level.steps, len(sides))
-        voxels = np.prod(sides / level.voxel_mm + 2 * level.steps * level.step_mm / level.voxel_mm)
-        if nodes * labels > MOST_COSTS or voxels > 4 * _WORKING_VOXELS:
-            raise InputError(
-                f"{nodes:,} control points with {labels:,} labels each are past the limit of {MOST_COSTS:,} costs "
-                f"on {4 * _WORKING_VOXELS:,} voxels: use fewer steps or levels, or a wider first grid."
-            )
-    return settings
+    changes = {"linear.voxel_mm": coarse_enough(settings.linear.voxel_mm, 2 * _WORKING_VOXELS)}
+    if settings.model != "bspline":
+        return settings.changed(changes)
+    changes["polish.voxel_mm"] = coarse_enough(settings.polish.voxel_mm, _WORKING_VOXELS)
+    settings = settings.changed(changes | {"grid_spacing_mm": coarse_enough(settings.grid_spacing_mm, _WORKING_NODES)})
+    levels = label_levels(settings)
+    for level in levels:
+        _check(level, settings, sides)
+    while len(levels) > 1 and np.prod(sides / levels[-1].voxel_mm) > 1.5 * _WORKING_VOXELS:
+        levels.pop()
+    return replace(settings, deformable=replace(settings.deformable, levels=len(levels)))
+
+
+def _in_proportion(settings: Settings, fixed: Scan, moving: Scan) -> Settings:
+    """Presets are made for human anatomy. For a mouse, or for micrometres read as millimetres, all lengths scale."""
+    size_mm, voxel_mm = min(fixed.size_mm, moving.size_mm), settings.polish.voxel_mm
+    finest_mm = fixed.grid.spacing_mm[fixed.grid.wide].min()
+    if voxel_mm > size_mm / 32 and voxel_mm > 1.5 * finest_mm:
+        factor = max(size_mm / 80, finest_mm) / voxel_mm
+    elif finest_mm > 8 * voxel_mm:
+        factor = finest_mm / voxel_mm
+    else:
+        return settings
+    lengths = {key: float(value) for key, spec, value in schema.walk(settings) if spec.unit == "mm"}
+    return settings.changed({key: f"{factor * length:.3g}" for key, length in lengths.items()})
+
+
+def _check(level: LabelLevel, settings: Settings, sides: Array) -> None:
+    nodes = int(np.prod(np.ceil(sides / level.grid_mm) + 1))
+    labels = label_count(settings.deformable.pattern, level.steps, len(sides))
+    if nodes * labels > MOST_COSTS:
+        raise InputError(
+            f"{nodes:,} control points times {labels:,} labels is past the limit of {MOST_COSTS:,}: "
+            "use fewer steps or levels, a sparser pattern or a wider first grid."
+        )
+    if (
+        level == label_levels(settings)[0]
+        and np.prod((sides + 2 * level.steps * level.step_mm) / level.voxel_mm) > 8 * _WORKING_VOXELS
+    ):
+        raise InputError(
+            f"The first level is past the limit of {8 * _WORKING_VOXELS:,} voxels: "
+            "use a wider first grid or a shorter reach."
+        )

@@ -11,16 +11,17 @@ from mrfreg.applications import evidence, limits
 from mrfreg.arrays import Array
 from mrfreg.errors import Stopped
 from mrfreg.geometry import folding
+from mrfreg.geometry.cutout import reconciled
 from mrfreg.geometry.grid import Image
 from mrfreg.geometry.scan import Scan, prepare
 from mrfreg.geometry.transform import Transform
 from mrfreg.models import ffd, likeness, polish, start
+from mrfreg.models.alignment import align
 from mrfreg.models.landmarks import PointPairs
-from mrfreg.models.linear import register_linear
 from mrfreg.models.pair import Pair
-from mrfreg.models.search import Search
+from mrfreg.models.tissue import Tissue
 from mrfreg.progress import Listener, Progress, Update
-from mrfreg.settings import Settings
+from mrfreg.settings import LinearSettings, PolishSettings, Settings
 
 Kept = TypeVar("Kept")
 _BEFORE_SPLINE = 0.05
@@ -29,9 +30,16 @@ _BEFORE_SPLINE = 0.05
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """Only the non-zero voxels of a mask count, and those of an ignore mask do not. Masks may lie on any grid."""
+    """Only the non-zero voxels of a mask count, and those of an ignore mask do not. Maps may lie on any grid."""
 
-    IMAGES: ClassVar = ("fixed", "moving", "fixed_mask", "moving_mask", "fixed_ignore", "moving_ignore")
+    MAPS: ClassVar = {
+        "fixed_mask": "fixed mask",
+        "moving_mask": "moving mask",
+        "fixed_ignore": "fixed region to ignore",
+        "moving_ignore": "moving region to ignore",
+        "rigid": "map of rigid regions",
+        "stiffness_map": "stiffness map",
+    }
 
     fixed: Image
     moving: Image
@@ -39,14 +47,18 @@ class Inputs:
     moving_mask: Image | None = None
     fixed_ignore: Image | None = None
     moving_ignore: Image | None = None
+    rigid: Image | None = None
+    stiffness_map: Image | None = None
     initial: Transform | None = None
     points: PointPairs | None = None
 
     def swapped(self) -> "Inputs":
-        """For registering the other way round."""
-        initial = self.initial and Transform(np.linalg.inv(self.initial.matrix))
+        """For registering the other way round. What describes the fixed scan's tissue is left behind."""
+        initial = Transform(np.linalg.inv(self.initial.matrix)) if self.initial else None
         masks = self.moving_mask, self.fixed_mask, self.moving_ignore, self.fixed_ignore
-        return Inputs(self.moving, self.fixed, *masks, initial, self.points and self.points.swapped())
+        return Inputs(
+            self.moving, self.fixed, *masks, initial=initial, points=self.points.swapped() if self.points else None
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,18 +71,19 @@ class Outcome:
 
 
 class Registration:
-    """Keeps the last result of each stage. Images, transforms and points count as unchanged if they are the same object."""
+    """Keeps the last result of each stage. An image, transform or point set is unchanged if it is the same object."""
 
     def __init__(self) -> None:
         self._kept: dict[str, tuple[tuple[Any, ...], Any]] = {}
 
     def run(self, inputs: Inputs, settings: Settings, listener: Listener | None = None) -> Outcome:
+        start.check_initial(inputs.initial)
         fixed = self._keep("fixed", prepare, inputs.fixed, "fixed", inputs.fixed_mask, inputs.fixed_ignore)
         moving = self._keep("moving", prepare, inputs.moving, "moving", inputs.moving_mask, inputs.moving_ignore)
-        headers = start.header_pose(fixed.grid, moving.grid)
-        start.check_initial(inputs.initial)
-        settings = limits.fitted(settings, fixed)
-        best = Transform(inputs.initial.matrix if inputs.initial else headers)
+        best = inputs.initial or Transform(start.header_pose(fixed.grid, moving.grid))
+        scans = self._keep("scans", reconciled, fixed, moving)
+        tissue = self._keep("tissue", Tissue.checked, inputs.rigid, inputs.stiffness_map, fixed.grid)
+        settings = limits.fitted(settings, *scans)
 
         def follow(update: Update) -> None:
             nonlocal best
@@ -78,69 +91,68 @@ class Registration:
             if listener:
                 listener(update)
 
+        progress, deforms = Progress(follow), settings.model == "bspline"
         try:
-            best, doubts = self._stages(inputs, fixed, moving, headers, settings, Progress(follow))
+            linear = progress.part(0, 0.3 if deforms else 1)
+            found, doubts = self._linear("", inputs, scans, settings, linear)
+            if doubts and scans != (fixed, moving):  # the outline of a cut-out scan may be all there is to go by
+                outlined = self._linear(" with outline", inputs, (fixed, moving), settings, linear.part(1, 1))
+                found, doubts = (found, doubts) if outlined[1] else outlined
+            best = found
+            if deforms:
+                pair = self._keep(
+                    "pair", lambda linear, _: Pair(*scans, linear.matrix, inputs.points, tissue), best, tissue
+                )
+                best = self._deformable(pair, settings, progress.part(0.3, 1))
         except Stopped:
             doubts = ["The run was stopped early, so the result is unfinished and has not been checked."]
         if best.spline:
-            best = Transform(best.matrix, folding.unfolded(best.spline.faded(), fixed.grid))
-        return Outcome((fixed, moving), best, settings, tuple(doubts))
+            best = Transform(best.matrix, folding.unfolded(best.spline.faded(), inputs.fixed.in_standard_order().grid))
+        return Outcome((fixed, moving), best, settings, (*doubts, *evidence.unmet_points(best, inputs.points, scans)))
 
-    def _stages(
-        self, inputs: Inputs, fixed: Scan, moving: Scan, headers: Array, settings: Settings, progress: Progress
+    def _linear(
+        self, variant: str, inputs: Inputs, scans: tuple[Scan, Scan], settings: Settings, progress: Progress
     ) -> tuple[Transform, list[str]]:
-        model, deforms = settings.linear_model, settings.model == "bspline"
-        marks = (0.15, 0.25, 0.45) if deforms else (0.6, 1.0, 1.0)
-        search = self._keep("search", start.search_between, fixed, moving)
-        searches = settings.linear.search == "global" and model != "none"
+        own = replace(settings.linear, model=settings.linear_model)
+        search = self._keep("search" + variant, start.search_between, *scans)
 
-        def find(search: Search, may_turn: bool, searches: bool) -> Array:
-            part = progress.part(0, marks[0], "Finding the start")
-            return search.candidates(headers, may_turn, part) if searches else np.empty((0, 4, 4))
+        def find(_: object, may_turn: bool, searches: bool) -> Array:
+            part = progress.part(0, 0.6, "Finding the start")
+            return search.candidates(may_turn, part) if searches else np.empty((0, 4, 4))
 
-        def fit(fixed: Scan, moving: Scan, *_: object) -> Transform:
-            matrix = (
-                inputs.initial.matrix if inputs.initial else start.choose(candidates, headers, inputs.points, model)
+        def fit(
+            _: object, initial: Transform | None, points: PointPairs | None, weight: float, own: LinearSettings
+        ) -> tuple[Transform, list[str]]:
+            starts = initial.matrix[None] if initial else start.choose(candidates, search.headers, points, own.model)
+            part = replace(progress.part(0.6, 1, "Linear stage"), as_transform=Transform)
+            part.report(0, starts[0])
+            poses = align(
+                scans, search, starts, own, part, partial(points.pose_costs, weight=weight) if points else None
             )
-            part = replace(progress.part(*marks[:2], "Linear stage"), as_transform=Transform)
-            part.report(0, matrix)
-            if model == "none":
-                return Transform(matrix)
-            steering = partial(inputs.points.pose_costs, weight=weight) if inputs.points else None
-            return Transform(register_linear(fixed, moving, matrix, model, settings.linear, part, steering))
+            vouched = initial is not None or points is not None
+            return Transform(poses[0]), evidence.doubts(
+                search, np.concatenate([poses[1:], candidates]), poses[0], vouched
+            )
 
-        candidates = self._keep("candidates", find, search, model != "translation", searches)
-        weight = settings.point_weight * (_BEFORE_SPLINE if deforms else 1) if inputs.points else 0.0
-        linear = self._keep(
-            "linear",
-            fit,
-            fixed,
-            moving,
-            inputs.initial,
-            inputs.points,
-            weight,
-            model,
-            replace(settings.linear, model=model),
+        searches = own.search == "global" and own.model != "none"
+        candidates = self._keep("candidates" + variant, find, search, own.model != "translation", searches)
+        weight = (
+            settings.point_weight * (_BEFORE_SPLINE if settings.model == "bspline" else 1) if inputs.points else 0.0
         )
+        return self._keep("linear" + variant, fit, search, inputs.initial, inputs.points, weight, own)
 
-        def judge(linear: Transform) -> list[str]:
-            vouched = inputs.initial is not None or inputs.points is not None
-            return evidence.doubts(search, candidates, headers, linear.matrix, vouched)
-
-        doubts = self._keep("doubts", judge, linear)
-        if not deforms:
-            return linear, doubts
-
-        pair = self._keep("pair", lambda linear: Pair(fixed, moving, linear.matrix, inputs.points), linear)
-        progress = replace(progress, as_transform=partial(Transform, linear.matrix))
+    def _deformable(self, pair: Pair, settings: Settings, progress: Progress) -> Transform:
+        progress = replace(progress, as_transform=partial(Transform, pair.matrix))
         if settings.caution:
-            settings = likeness.cautious(settings, self._keep("likeness", likeness.likeness, pair, settings.deformable.first_grid_mm))
-        labelling = progress.part(*marks[1:], "Labelling")
-        unpolished = replace(settings, polish=Settings().polish)
-        spline = self._keep("labels", lambda pair, _: ffd.label(pair, settings, labelling), pair, unpolished)
+            settings = likeness.cautious(
+                settings, self._keep("likeness", likeness.likeness, pair, settings.deformable.first_grid_mm)
+            )
+        share = 0.25 if settings.polish.levels else 1.0
+        labelling = progress.part(0, share, "Labelling")
+        needed = replace(settings, polish=PolishSettings(levels=min(settings.polish.levels, 1)))
+        spline = self._keep("labels", lambda pair, needed: ffd.label(pair, needed, labelling), pair, needed)
         labelling.report(1, spline)
-        spline = polish.polish(pair, spline, settings, progress.part(marks[2], 1, "Polishing"))
-        return Transform(linear.matrix, spline), doubts
+        return Transform(pair.matrix, polish.polish(pair, spline, settings, progress.part(share, 1, "Polishing")))
 
     def _keep(self, stage: str, compute: Callable[..., Kept], *dependencies: Any) -> Kept:
         if stage not in self._kept or self._kept[stage][0] != dependencies:

@@ -62,7 +62,7 @@ class Views:
         bent = Transform(spline=self.transform.spline)
         position = map_points(self.fixed_scan.grid.inverse, self.grid.points() + bent.displacement(self.grid))
         cells = np.floor(position * self.fixed_scan.grid.spacing_mm / (self.fixed_scan.size_mm / _GRID_LINES))
-        return np.any([_changes(cells[..., axis]) for axis in np.flatnonzero(self.grid.wide)], 0)
+        return np.asarray(np.any([_changes(cells[..., axis]) for axis in np.flatnonzero(self.grid.wide)], 0))
 
     def jacobian(self) -> Array:
         return self.transform.jacobian(self.grid)
@@ -84,6 +84,5 @@ def central_slices(fixed: Scan, moving: Scan, transform: Transform, pixels: int 
 
 def _changes(values: Array) -> Array:
     """True where a value differs from the one before it along any axis."""
-    return np.any(
-        [values != values.take(np.maximum(np.arange(n) - 1, 0), axis) for axis, n in enumerate(values.shape)], 0
-    )
+    before = [values.take(np.maximum(np.arange(count) - 1, 0), axis) for axis, count in enumerate(values.shape)]
+    return np.asarray((np.array(before) != values).any(0))

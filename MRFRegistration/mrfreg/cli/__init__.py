@@ -24,6 +24,7 @@ def commands() -> None:
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin on the engine's cores
     warnings.simplefilter("ignore", DoubtfulResult)  # doubts are printed at the end
+    _silence_libraries()
     try:
         sys.exit(commands(prog_name="mrfreg", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
@@ -34,3 +35,10 @@ def main() -> None:
     except click.Abort:
         click.echo("Interrupted; nothing was written.", err=True)
         sys.exit(130)
+
+
+def _silence_libraries() -> None:
+    """On a damaged file, ITK's C libraries print pages to standard error. Only Python's output is let through."""
+    own = os.dup(2)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    sys.stderr = open(own, "w", buffering=1, encoding=sys.stderr.encoding, errors="backslashreplace")  # noqa: SIM115

@@ -22,7 +22,7 @@ def demo(output: Path) -> int:
     scans, landmarks = [itk.to_itk_image(image.values, image.grid) for image in pair], head.landmarks()
     with progress_bar() as listener:
         found = mrfreg.register(*scans, progress=listener)
-    result = mrfreg.evaluate(*scans, found, fixed_points=landmarks[0], moving_points=landmarks[1])
+    result = mrfreg.evaluate(scans[0], scans[1], found, fixed_points=landmarks[0], moving_points=landmarks[1])
     written = result.save(output)
     with destination.staged(output) as scratch:
         for name, scan, positions in zip(("ct", "mr"), scans, landmarks, strict=True):

@@ -28,6 +28,8 @@ from mrfreg.settings import LINEAR_MODELS, MEASURES, SOLVERS
 @click.option("--moving-mask", type=FILE, help="Likewise, for the moving scan.")
 @click.option("--fixed-ignore", type=FILE, help="Its non-zero voxels do not count. Any grid.")
 @click.option("--moving-ignore", type=FILE, help="Likewise, for the moving scan.")
+@click.option("--rigid", type=FILE, help="A label map on the fixed scan: each structure moves without bending.")
+@click.option("--stiffness-map", type=FILE, help="An image on the fixed scan whose values multiply the stiffness.")
 @click.option("--fixed-points", type=FILE, help="Points that steer the result.")
 @click.option("--moving-points", type=FILE, help="Their partners, in the same order.")
 @click.option("--threads", type=int, help="By default, one for each core.")

@@ -1,6 +1,6 @@
 """The mean over a sliding box."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from mrfreg.jit import helper, kernel
 from mrfreg.parallel import run_slabs
 
 
-def box_mean(values: Array, radii: Sequence[int], out: Array | None = None) -> Array:
+def box_mean(values: Array, radii: Iterable[int], out: Array | None = None) -> Array:
     """The mean of float32 `values` (..., z, y, x) within `radii` voxels, with the border repeated outwards."""
     result = np.empty(values.shape, np.float32) if out is None else out
     source, target = values.reshape(-1, *values.shape[-3:]), result.reshape(-1, *values.shape[-3:])

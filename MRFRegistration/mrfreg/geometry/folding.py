@@ -59,7 +59,7 @@ def unfolded(spline: Spline, fixed: Grid) -> Spline:
     per_cell = 2 if np.prod(nodes.shape) > 200_000 else 4
     finer = nodes.window(0, per_cell * (np.array(nodes.shape) - 1) + 1, 1 / per_cell)
     lattices = _Lattice(nodes, finer, False), _Lattice(nodes, fixed, True)
-    reach = np.maximum(*(lattice.reach for lattice in lattices))
+    reach = np.maximum(lattices[0].reach, lattices[1].reach)
     coefficients, wanted = spline.coefficients.copy(), np.ones(nodes.shape, bool)
     attempt = 0
     while True:
@@ -91,8 +91,9 @@ def _relax(coefficients: Array, nodes: tuple[Array, ...]) -> None:
         for side in (-1, 1):
             beside = list(nodes)
             beside[axis] = np.clip(nodes[axis] + side, 0, coefficients.shape[axis + 1] - 1)
-            around += coefficients[:, *beside]
-    coefficients[:, *nodes] = 0.3 * coefficients[:, *nodes] + 0.7 * around / (2 * len(axes))
+            around += coefficients[:, beside[0], beside[1], beside[2]]
+    z, y, x = nodes
+    coefficients[:, z, y, x] = 0.3 * coefficients[:, z, y, x] + 0.7 * around / (2 * len(axes))
 
 
 @helper

@@ -112,7 +112,7 @@ class Grid:
 
 @dataclass(frozen=True, eq=False)
 class Image:
-    """Voxels on a grid: scalars, or LPS vectors along a fourth axis. `dimension` is 2 for a file that has no third axis."""
+    """Scalars on a grid, or LPS vectors along a fourth axis. `dimension` is 2 for a file with no third axis."""
 
     values: Array
     grid: Grid

@@ -19,7 +19,8 @@ def resample(
 ) -> Image:
     """The moving `image` on the fixed `grid`; with `inverse`, the fixed image on the moving grid.
 
-    The voxel type is kept. Where the image has no data the result is `outside`: by default its background, or 0 for `labels`.
+    The voxel type is kept. Where the image has no data the result is `outside`: by default its background,
+    or 0 for `labels`.
     """
     result = np.empty(grid.shape, image.values.dtype)
     target = Image(result, grid)

@@ -1,5 +1,6 @@
 """An image made ready to register: in standard order, on a unit intensity range, with its Gaussian pyramid."""
 
+import itertools
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,6 +16,8 @@ from mrfreg.geometry.separable import Separable, gaussian_matrix
 from mrfreg.geometry.transform import Transform
 from mrfreg.parallel import run_slabs
 
+_MOST_VOXELS = 48_000_000
+_KEPT_LEVELS = 8
 _BLUR = 0.42
 """A level's Gaussian has this sigma in its own voxels: its full width at half maximum is one voxel."""
 
@@ -43,16 +46,22 @@ class Scan:
     mask: Array | None = None
 
     def __post_init__(self) -> None:
-        self._levels: dict[float, Level] = {}
+        self._levels: dict[tuple[float, ...], Level] = {}
 
-    def level(self, voxel_mm: float) -> Level:
-        """The scan blurred to `voxel_mm`, and sampled a little more finely so that interpolation adds little blur."""
-        if voxel_mm not in self._levels:
-            grid = self.grid.respaced(np.maximum(voxel_mm / 1.5, self.grid.spacing_mm))
-            self._levels[voxel_mm] = self.on(grid, voxel_mm)
-        return self._levels[voxel_mm]
+    def level(self, voxel_mm: float, other_mm: Array | float = 0.0) -> Level:
+        """The scan blurred to `voxel_mm`, and sampled a little more finely so that interpolation adds little blur.
 
-    def on(self, grid: Grid, voxel_mm: float) -> Level:
+        Along each axis it is also blurred to `other_mm`, the resolution of the scan that it will be compared with.
+        """
+        grid = self.grid.respaced(np.maximum(voxel_mm / 1.5, self.grid.spacing_mm))
+        blur_mm = np.maximum(voxel_mm, np.broadcast_to(other_mm, 3))
+        key = voxel_mm, *blur_mm.tolist()
+        self._levels[key] = self._levels.pop(key) if key in self._levels else self.on(grid, blur_mm)
+        if len(self._levels) > _KEPT_LEVELS:
+            del self._levels[next(iter(self._levels))]
+        return self._levels[key]
+
+    def on(self, grid: Grid, voxel_mm: Array | float) -> Level:
         """The scan on a parallel grid. Each axis is blurred only by as much as it is finer than `voxel_mm`."""
         positions = grid.positions_in(self.grid)
         assert positions is not None
@@ -60,12 +69,17 @@ class Scan:
         shrink = Separable([gaussian_matrix(*axis) for axis in zip(positions, self.grid.shape, sigmas, strict=True)])
         z, y, x = (np.abs(along - (n - 1) / 2) <= n / 2 for along, n in zip(positions, self.grid.shape, strict=True))
         usable = z[:, None, None] & y[:, None] & x
-        if self.present is not None:
-            usable &= shrink(self.present) > 0.8
+        values = shrink(self.values)
+        if self.present is not None:  # gaps take the values around them, or their rim would pass for an edge
+            share, radii = shrink(self.present), (3 * grid.wide).tolist()
+            usable &= share > 0.8
+            around = box_mean(values, radii) / np.maximum(box_mean(share, radii), 1e-6)
+            values = np.where(share > 0.2, values / np.maximum(share, 0.2), np.clip(around, 0, 1.2))
+            values = np.minimum(values, np.float32(1.2))
         if self.mask is not None:
             share = shrink(self.mask)
             usable &= share > 0.3 * share.max()
-        return Level(grid, shrink(self.values), usable)
+        return Level(grid, values, usable)
 
     @cached_property
     def size_mm(self) -> float:
@@ -91,6 +105,15 @@ class Scan:
         return self if self.mask is None else Scan(self.grid, self.values, self.present)
 
 
+def blur_to_match(fixed: Grid, moving: Grid, matrix: Array) -> tuple[Array, Array]:
+    """Along each axis of the fixed grid, how coarse the moving one's voxels are once aligned; and the reverse."""
+
+    def along(own: Grid, other: Grid, to_own: Array) -> Array:
+        return np.asarray(np.linalg.norm(own.axes.T @ to_own[:3, :3] @ (other.matrix[:3, :3] * other.wide), axis=1))
+
+    return along(fixed, moving, np.linalg.inv(matrix)), along(moving, fixed, matrix)
+
+
 def prepare(image: Image, role: str, mask: Image | None = None, ignore: Image | None = None) -> Scan:
     """Checks an image and rescales it. `role` names it in messages; the two masks may lie on any grid."""
     image = image.in_standard_order()
@@ -104,25 +127,35 @@ def prepare(image: Image, role: str, mask: Image | None = None, ignore: Image | 
     low, high = np.percentile(some, [0.5, 99.5])
     if high == low:  # a small object on an even background
         low, high = some.min(), some.max()
-    values, present = np.empty(image.grid.shape, np.float32), np.empty(image.grid.shape, bool)
-    least = -np.inf if limit is None else limit
-
-    def rescale(start: int, stop: int) -> None:
-        for z in range(start, stop):
-            plane = image.values[z].astype(np.result_type(image.values.dtype, np.float32))
-            present[z] = (plane > least) & (plane < np.inf)
-            np.clip((plane - float(low)) / float(high - low), 0, 1.2, out=values[z])
-            values[z][~present[z]] = 0
-
-    run_slabs(rescale, len(values))
-    region = None if mask is None else _mask_on(image.grid, mask, f"{role} mask", role)
+    grid, values, present = _rescaled(image, float(low), float(high), -np.inf if limit is None else limit)
+    region = None if mask is None else _mask_on(grid, mask, f"{role} mask", role)
     if ignore:
-        kept = ~_mask_on(image.grid, ignore, f"{role} region to ignore", role)
+        kept = ~_mask_on(grid, ignore, f"{role} region to ignore", role)
         region = kept if region is None else region & kept
-    scan = Scan(image.grid, values, None if present.all() else present, region)
+    scan = Scan(grid, values, None if present.all() else present, region)
     if not scan.anatomy.values.any():
         raise InputError(f"The {role} image has no usable data{' left by its mask' if mask or ignore else ''}.")
     return scan
+
+
+def _rescaled(image: Image, low: float, high: float, least: float) -> tuple[Grid, Array, Array]:
+    """The unit-range values and where they are present, averaged in blocks if there are too many to hold."""
+    block = np.ones(3, int)
+    while image.values.size > _MOST_VOXELS * block.prod():
+        block[np.argmin(np.where(np.array(image.grid.shape) > 16 * block, image.grid.spacing_mm * block, np.inf))] += 1
+    grid = image.grid.window((block - 1) / 2, np.array(image.grid.shape) // block, block)
+    values, present = np.zeros(grid.shape, np.float32), np.ones(grid.shape, bool)
+
+    def rescale(start: int, stop: int) -> None:
+        for z, (dz, dy, dx) in itertools.product(range(start, stop), np.ndindex(*block)):
+            plane = image.values[z * block[0] + dz, dy :: block[1], dx :: block[2]][: grid.shape[1], : grid.shape[2]]
+            plane = plane.astype(np.result_type(plane.dtype, np.float32))
+            is_there = (plane > least) & (plane < np.inf)
+            present[z] &= is_there
+            values[z] += np.where(is_there, np.clip((plane - low) / (high - low), 0, 1.2), 0) / int(block.prod())
+
+    run_slabs(rescale, len(values))
+    return grid, values, present
 
 
 def _mask_on(grid: Grid, mask: Image, name: str, role: str) -> Array:

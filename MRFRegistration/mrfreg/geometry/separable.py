@@ -61,8 +61,8 @@ def _along(band: Band, values: Array, axis: int, result: Array) -> None:
         least = 1 + 30_000 // target.shape[2]
         run_slabs(_mix_rows, outer * len(band.first), band.first, band.weights, source, target, least=least)
     else:
-        source, target = values.reshape(outer, -1), result.reshape(outer, -1)
-        run_slabs(_mix_columns, outer, band.first, band.weights, source, target, least=128)
+        rows = values.reshape(outer, -1), result.reshape(outer, -1)
+        run_slabs(_mix_columns, outer, band.first, band.weights, *rows, least=128)
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 from os import PathLike
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import SimpleITK as sitk
@@ -11,9 +12,10 @@ from mrfreg.geometry.grid import Image
 from mrfreg.geometry.plain import PlainTransform
 from mrfreg.geometry.transform import Transform
 from mrfreg.io import itk
-from mrfreg.io.images import read_channels, refusing
+from mrfreg.io.files import refusing
+from mrfreg.io.images import read_channels
 
-TransformSource = str | PathLike[str] | sitk.Transform
+TransformSource: TypeAlias = str | PathLike[str] | sitk.Transform
 
 
 def read_transform(source: TransformSource, role: str = "transform") -> Transform:

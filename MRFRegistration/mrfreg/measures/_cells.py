@@ -40,7 +40,7 @@ class Cells:
         offsets = (self.shifts + self.margin) @ np.array([height * width, width, 1])
         arguments = *rows, padded.reshape(-1), height, width, offsets, self.size, kind, table, sums
         run_slabs(_sum_cells, cells[0] * cells[1], *arguments)
-        for axis in np.flatnonzero(np.array(fixed.shape) > 1):
+        for axis in np.flatnonzero(np.array(fixed.shape) > 1).tolist():
             sums = _to_nodes(sums, axis)
         sums *= np.float32(1 / self.window(fixed.shape).prod())
         return sums
@@ -71,12 +71,17 @@ def _voxel_cost(fixed: Any, moving: Any, kind: Any, table: Any) -> Any:
 
 
 @overload(_voxel_cost, inline="always")  # type: ignore[untyped-decorator]
-def _voxel_cost_for(fixed, moving, kind, table):  # type: ignore[no-untyped-def]
-    if fixed == types.uint64:
-        return lambda fixed, moving, kind, table: np.float32(np.int32(_count_bits(fixed ^ moving)))
-    if fixed == types.uint8:
-        return lambda fixed, moving, kind, table: table[fixed, moving]
-    return lambda fixed, moving, kind, table: _compare(fixed, moving, kind)
+def _voxel_cost_for(fixed: Any, moving: Any, kind: Any, table: Any) -> Any:
+    def differing_bits(fixed: Any, moving: Any, kind: Any, table: Any) -> Any:
+        return np.float32(np.int32(_count_bits(fixed ^ moving)))
+
+    def looked_up(fixed: Any, moving: Any, kind: Any, table: Any) -> Any:
+        return table[fixed, moving]
+
+    def compared(fixed: Any, moving: Any, kind: Any, table: Any) -> Any:
+        return _compare(fixed, moving, kind)
+
+    return {types.uint64: differing_bits, types.uint8: looked_up}.get(fixed, compared)
 
 
 @helper

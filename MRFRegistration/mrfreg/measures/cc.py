@@ -1,4 +1,4 @@
-"""The correlation coefficient (thesis eq. 3.4): of the whole overlap, or in a labelling of each control point's cells."""
+"""The correlation coefficient (thesis eq. 3.4): of the overlap, or in a labelling of each control point's cells."""
 
 import numpy as np
 

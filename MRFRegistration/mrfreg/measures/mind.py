@@ -54,8 +54,8 @@ class SelfSimilarity(Measure):
         by_map = np.empty_like(maps)
         run_slabs(_gather_channels, len(padded), by_channel, _offsets(_STARTS, padded), area, by_map.reshape(6, -1))
         by_square, derivative = box_mean(by_map, self.wide, maps).reshape(6, -1), np.zeros_like(padded)
-        arguments = padded.reshape(-1), by_square, _offsets(_GAPS, padded), derivative.reshape(len(padded), -1)
-        run_slabs(_gather_squares, depth, *arguments)
+        squared = padded.reshape(-1), by_square, _offsets(_GAPS, padded), derivative.reshape(len(padded), -1)
+        run_slabs(_gather_squares, depth, *squared)
         return float(costs.sum()), np.ascontiguousarray(derivative[(slice(_BORDER, -_BORDER),) * 3])
 
     def _distance_maps(self, values: Array) -> tuple[Array, Array]:
@@ -76,8 +76,8 @@ class SelfSimilarity(Measure):
         channels = self.channels(values)
         words = np.zeros((len(values), channels.shape[2]), np.uint64)
         run_slabs(_pack, len(values), channels, words)
-        words = words.reshape(len(values), -1, values.shape[2] + 2 * _BORDER)
-        return np.ascontiguousarray(words[:, _BORDER:-_BORDER, _BORDER:-_BORDER])
+        bordered = words.reshape(len(values), -1, values.shape[2] + 2 * _BORDER)
+        return np.ascontiguousarray(bordered[:, _BORDER:-_BORDER, _BORDER:-_BORDER])
 
     @cached_property
     def _packed_fixed(self) -> Array:
@@ -117,7 +117,7 @@ def _decay(exponent: np.float32) -> np.float32:
     base = np.float32(1) - exponent * np.float32(1 / 16)
     cube = base * base * base
     sixth = cube * cube
-    return sixth * sixth * cube  # type: ignore[no-any-return]
+    return sixth * sixth * cube
 
 
 @helper

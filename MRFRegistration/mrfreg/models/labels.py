@@ -39,7 +39,7 @@ def label_levels(settings: Settings) -> list[LabelLevel]:
     for level in range(own.levels):
         grid_mm = max(own.first_grid_mm / 2**level, settings.grid_spacing_mm)
         step_mm, voxel_mm = own.reach_mm / own.steps / 2**level, grid_mm / _CELL_VOXELS
-        if own.pattern == "dense" and step_mm >= 0.6 * voxel_mm:
+        if own.pattern == "dense" and step_mm >= voxel_mm / 4:
             voxel_mm = step_mm / max(1, round(step_mm / voxel_mm))
         steps = min(own.steps, 2) if level and own.pattern == "dense" else own.steps
         levels.append(LabelLevel(voxel_mm, round(grid_mm / voxel_mm), step_mm, steps))
@@ -65,6 +65,7 @@ def describe(settings: Settings, dimension: int = 3) -> str:
     for level in label_levels(settings) if settings.model == "bspline" else []:
         labels = label_count(settings.deformable.pattern, level.steps, dimension)
         lines.append(
-            f"Grid of {level.grid_mm:.3g} mm: {labels:,} labels, reaching {level.steps * level.step_mm:.3g} mm in steps of {level.step_mm:.3g} mm."
+            f"Grid of {level.grid_mm:.3g} mm: {labels:,} labels, "
+            f"reaching {level.steps * level.step_mm:.3g} mm in steps of {level.step_mm:.3g} mm."
         )
     return "\n".join(lines)

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from mrfreg.geometry.spline import Spline, control_grid
+from mrfreg.measures.lcc import LocalCorrelation
 from mrfreg.models.ffd import LevelProblem
 from mrfreg.models.labels import label_levels
 from mrfreg.models.pair import Pair
@@ -16,24 +17,37 @@ from mrfreg.settings import DeformableSettings, Settings
 
 _USUAL = 0.5
 """The likeness of two MR contrasts. One modality gives 0.5 to 0.8, CT and MR about 0.33, PET and MR about 0.24."""
+_ACROSS_MODALITIES = 0.31
 _FACTORS = (0.5, 30.0)
 
 
 def likeness(pair: Pair, grid_mm: float) -> float:
-    """The share of the descriptor's cost at a random nearby shift that one soft labelling removes."""
+    """The share of the descriptor's cost at a random nearby shift that one soft labelling removes.
+
+    Scans whose intensities do not correlate count as unlike however clean they are: their edges differ by nature.
+    """
     trial = DeformableSettings("mind", grid_mm, 4, "dense", levels=1, first_grid_mm=grid_mm, smoothness=0.03)
     settings = Settings(grid_spacing_mm=grid_mm, deformable=trial)
-    pair, (level,) = replace(pair, points=None), label_levels(settings)
+    pair, (level,) = Pair(pair.fixed, pair.moving, pair.matrix), label_levels(settings)
     start = Spline.zero(control_grid(pair.region, level.grid_mm))
     problem = LevelProblem(pair, start, level, settings)
     step = problem.step(start, 1.0)
     moved = next(iter(step.outcomes(trws.solve(step.energy, step.stay, sweeps=1))))
     left, chance = problem.unary(moved, np.zeros((1, 3))).sum(dtype=float), step.energy.unary.mean(1).sum(dtype=float)
-    return float(1 - left / max(chance, 1e-9))
+    fixed, moving = pair.levels(pair.region.respaced(level.voxel_mm), level.voxel_mm)
+    correlation = LocalCorrelation(fixed, pair.overlap(fixed, moving, moved) & (fixed.values > 0.05))
+    cost = correlation.slope(pair.pull(moving, fixed.grid, moved.on(fixed.grid)))[0] / max(correlation.weight.sum(), 1)
+    return float(min(1 - left / max(chance, 1e-9), _ACROSS_MODALITIES + 0.4 * max(1 - cost, 0)))
 
 
 def cautious(settings: Settings, found: float) -> Settings:
-    """Stiffens unlike scans and softens like ones. The labelling, which must still find large motion, gets the root."""
+    """Stiffens unlike scans and coarsens their grid, and softens like ones.
+
+    The labelling is stiffened less than the polish, since it must still find large motion.
+    """
     factor = float(np.clip((_USUAL / max(found, 0.01)) ** settings.caution, *_FACTORS))
     deformable = replace(settings.deformable, smoothness=settings.deformable.smoothness * factor**0.5)
-    return replace(settings, deformable=deformable, polish=replace(settings.polish, smoothness=settings.polish.smoothness * factor))
+    polish = replace(settings.polish, smoothness=settings.polish.smoothness * factor)
+    return replace(
+        settings, grid_spacing_mm=settings.grid_spacing_mm * max(factor, 1) ** 0.5, deformable=deformable, polish=polish
+    )

@@ -2,16 +2,16 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mrfreg.arrays import Array
-from mrfreg.geometry.scan import Scan
+from mrfreg.geometry.scan import Scan, blur_to_match
 from mrfreg.measures import Measure, measure_named
 from mrfreg.models import motions
 from mrfreg.models.driver import Step, descend
-from mrfreg.models.samples import Samples, read, scatter
+from mrfreg.models.samples import Samples, bulk_ratio, read, scatter
 from mrfreg.mrf.energy import TableEnergy
 from mrfreg.mrf.solvers import expansion
 from mrfreg.progress import Progress
@@ -21,19 +21,43 @@ _FEWEST_POINTS = 20
 
 
 def register_linear(
-    fixed: Scan, moving: Scan, start: Array, model: str, settings: LinearSettings, progress: Progress,
+    fixed: Scan, moving: Scan, start: Array, settings: LinearSettings, progress: Progress,
     steering: Callable[[Array], Array] | None = None,
 ) -> Array:  # fmt: skip
-    """The matrix, of kind `model` after `start`, that best aligns the scans. `steering` adds a cost to each matrix."""
+    """`start` and then the best motion of the settings' model. `steering` adds a cost to each matrix.
+
+    Which scan holds the samples does not depend on their roles, so swapping the scans just inverts the result.
+    """
+    if not _samples_moving(fixed, moving):
+        return _fit(fixed, moving, start, settings, progress, steering)
+    backwards = replace(progress, as_transform=lambda matrix: progress.as_transform(np.linalg.inv(matrix)))
+    inverted = steering and (lambda matrices: steering(np.linalg.inv(matrices)))
+    return np.linalg.inv(_fit(moving, fixed, np.linalg.inv(start), settings, backwards, inverted))
+
+
+def _samples_moving(fixed: Scan, moving: Scan) -> bool:
+    """The finer scan is sampled and the smoother one interpolated, unless one has far less anatomy than the other."""
+    bulk = bulk_ratio(moving, fixed)
+    voxel = np.prod(moving.grid.spacing_mm[moving.grid.wide]) / np.prod(fixed.grid.spacing_mm[fixed.grid.wide])
+    is_finer_first = 0.1 < bulk < 10 and not 0.8 < voxel < 1.25
+    return fixed.grid.is_flat == moving.grid.is_flat and bool((voxel if is_finer_first else bulk) < 0.999)
+
+
+def _fit(
+    fixed: Scan, moving: Scan, start: Array, settings: LinearSettings, progress: Progress,
+    steering: Callable[[Array], Array] | None,
+) -> Array:  # fmt: skip
     measure, matrix = measure_named(settings.measure), start
     directions = motions.plane_or_space(fixed.grid if moving.grid.is_flat else moving.grid)
+    size_mm = min(fixed.size_mm, moving.size_mm)
+    on_fixed, on_moving = blur_to_match(fixed.grid, moving.grid, start)
     for level in range(settings.levels):
-        coarseness = 2 ** (settings.levels - 1 - level)
-        voxel_mm = min(settings.voxel_mm * coarseness, min(fixed.size_mm, moving.size_mm) / 16)
+        coarseness: int = 2 ** (settings.levels - 1 - level)
+        voxel_mm = min(settings.voxel_mm * coarseness, size_mm / 16)
         count = max(settings.samples // coarseness, 1000) // len(measure.stencil)
-        own, other = fixed.level(voxel_mm), moving.level(voxel_mm)
+        own, other = fixed.level(voxel_mm, on_fixed), moving.level(voxel_mm, on_moving)
         points = scatter(fixed, count)
-        shared = np.mean(~np.isnan(read(other, points, matrix)))
+        shared = float(np.mean(~np.isnan(read(other, points, matrix))))
         points = scatter(fixed, int(count / max(shared, 0.05)))
         points = points[~np.isnan(read(other, points, matrix))]
         if len(points) < _FEWEST_POINTS:
@@ -43,7 +67,7 @@ def register_linear(
         if len(samples.values) < _FEWEST_POINTS:
             continue
         reach_mm, turn = settings.reach_mm / 2**level, np.radians(settings.reach_degrees) / 2**level
-        basis = motions.generators(model, directions, samples.centre, reach_mm, turn)
+        basis = motions.generators(settings.model, directions, samples.centre, reach_mm, turn)
         problem = _Problem(samples, measure, basis, np.linspace(-1, 1, 2 * settings.steps + 1), steering)
         fine_enough = voxel_mm / (40 if coarseness == 1 else 12) * settings.steps / reach_mm
         part = progress.level(level, settings.levels)
@@ -84,11 +108,17 @@ class _Problem:
         tables = pairs - unary[edges[:, 0], :, None] - unary[edges[:, 1], None]
 
         def outcomes(labelling: Array) -> Iterator[Array]:
-            proposals = [self.ticks[labelling], self.ticks[distinct[costs.argmin()]], *_newton_steps(unary, edges, tables)]
+            proposals = [
+                self.ticks[labelling],
+                self.ticks[distinct[costs.argmin()]],
+                *_newton_steps(unary, edges, tables),
+            ]
             found = moved(np.array(proposals))
             yield found[self._costs(found).argmin()]
 
-        return Step(TableEnergy(unary, edges, tables), stay, outcomes, lambda found: float(self._costs(found) - now), now)
+        return Step(
+            TableEnergy(unary, edges, tables), stay, outcomes, lambda found: float(self._costs(found) - now), now
+        )
 
     def _costs(self, matrices: Array) -> Array:
         costs = self.samples.score(matrices, self.measure.pose_costs)
@@ -96,9 +126,11 @@ class _Problem:
 
 
 def _newton_steps(unary: Array, edges: Array, tables: Array) -> list[Array]:
-    """Steps between the labels, from the quadratic through the outermost ones. They follow valleys that labels cross."""
+    """Steps between the labels, from the quadratic through the outermost ones. They follow narrow valleys."""
     slope, bend = (unary[:, -1] - unary[:, 0]) / 2, np.diag(unary[:, -1] + unary[:, 0])
-    bend[*edges.T] = bend[*edges.T[::-1]] = (tables[:, 0, 0] + tables[:, -1, -1] - tables[:, 0, -1] - tables[:, -1, 0]) / 4
+    bend[*edges.T] = bend[*edges.T[::-1]] = (
+        tables[:, 0, 0] + tables[:, -1, -1] - tables[:, 0, -1] - tables[:, -1, 0]
+    ) / 4
     curvatures, axes = np.linalg.eigh(bend)
     steps = []
     for radius in (0.5, 1.5, 4.0):

@@ -17,7 +17,7 @@ def plane_or_space(grid: Grid) -> Array:
 
 
 def generators(model: str, directions: Array, centre: Array, shift_mm: float, turn: float) -> Array:
-    """One 4 x 4 generator for each parameter: a shift of `shift_mm`, or a rotation or strain of `turn` about `centre`."""
+    """A 4 x 4 generator for each parameter: a shift of `shift_mm`, or a turn or strain of `turn` about `centre`."""
     pairs = [np.outer(a, b) for a, b in itertools.combinations(directions, 2)]
     stretches = [np.outer(a, a) for a in directions]
     parts = [] if model == "translation" else [pair - pair.T for pair in pairs]

@@ -1,6 +1,6 @@
 """The two scans as the deformable stages see them: the moving one pulled onto grids parallel to the fixed one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -9,9 +9,10 @@ import numpy as np
 from mrfreg.arrays import Array
 from mrfreg.geometry.grid import Grid, map_points
 from mrfreg.geometry.sampling import warp
-from mrfreg.geometry.scan import Level, Scan
+from mrfreg.geometry.scan import Level, Scan, blur_to_match
 from mrfreg.geometry.spline import Spline
 from mrfreg.models.landmarks import PointPairs, Springs
+from mrfreg.models.tissue import Tissue
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +23,7 @@ class Pair:
     moving: Scan
     matrix: Array
     points: PointPairs | None = None
+    tissue: Tissue = field(default_factory=Tissue)
 
     @cached_property
     def region(self) -> Grid:
@@ -32,6 +34,11 @@ class Pair:
         steered = self.points.fixed if self.points else np.empty((0, 3))
         return self.fixed.grid.around(np.concatenate([points, steered]), self.fixed.size_mm / 48)
 
+    def levels(self, grid: Grid, voxel_mm: float) -> tuple[Level, Level]:
+        """The fixed scan on `grid`, and the moving scan. Each is as blurred as the other's thick slices are."""
+        on_fixed, on_moving = blur_to_match(self.fixed.grid, self.moving.grid, self.matrix)
+        return self.fixed.on(grid, np.maximum(voxel_mm, on_fixed)), self.moving.level(voxel_mm, on_moving)
+
     def springs(self, nodes: Grid, weight: float) -> Springs | None:
         return Springs(self.points, self.matrix, nodes, weight) if self.points else None
 
@@ -41,9 +48,11 @@ class Pair:
 
     def overlap(self, fixed: Level, moving: Level, spline: Spline) -> Array:
         """The fixed voxels at which both scans have usable data."""
-        usable = moving.usable.astype(np.float32)
-        covered = warp(usable, *self._to_index(moving, fixed.grid), spline.on(fixed.grid), outside=0.0)
-        return np.asarray(fixed.usable & (covered > 0.5))
+        return np.asarray(fixed.usable & self.covered(moving, fixed.grid, spline))
+
+    def covered(self, moving: Level, grid: Grid, spline: Spline) -> Array:
+        """The voxels of a grid at which the moving scan has usable data."""
+        return warp(moving.usable.astype(np.float32), *self._to_index(moving, grid), spline.on(grid), outside=0.0) > 0.5
 
     def _to_index(self, moving: Level, grid: Grid) -> tuple[Array, Array]:
         to_index = moving.grid.inverse @ self.matrix

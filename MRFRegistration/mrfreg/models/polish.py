@@ -44,7 +44,7 @@ class _Objective:
 
     def __init__(self, pair: Pair, spline: Spline, voxel_mm: float, settings: Settings) -> None:
         own, grid = settings.polish, pair.region.respaced(_spacing(pair, voxel_mm))
-        fixed, moving = pair.fixed.on(grid, voxel_mm), pair.moving.level(voxel_mm)
+        fixed, moving = pair.levels(grid, voxel_mm)
         self._measure = measure_named(own.measure)(
             fixed, pair.overlap(fixed, moving, spline), own.window_voxels, own.noise
         )
@@ -54,6 +54,7 @@ class _Objective:
         self._to_voxels = Separable(bases, reuse=True)
         self._to_nodes = Separable([basis.T / n for basis, n in zip(bases, per_cell, strict=True)], reuse=True)
         self._cell_voxels, self._settings = per_cell.prod(), settings
+        self._local, self.bodies = pair.tissue.stiffness_at(spline.grid), pair.tissue.bodies(spline.grid, pair.matrix)
         self._springs = pair.springs(spline.grid, settings.point_weight)
 
     def __call__(self, spline: Spline) -> tuple[float, Array]:
@@ -64,12 +65,14 @@ class _Objective:
         run_slabs(_multiply, depth, force.reshape(3, depth, -1), derivative.reshape(depth, -1))
         cost, gradient = cost / self._cell_voxels, self._to_nodes(force)
         state = spline.coefficients, spline.grid.spacing_mm
-        cost += membrane.add_gradient(*state, stiffness * own.smoothness, own.sliding, gradient)
+        cost += membrane.add_gradient(*state, stiffness * own.smoothness, own.sliding, gradient, self._local)
         cost += jacobian.add_gradient(*state, _FOLD_WEIGHT, gradient)
         if own.bending_mm:
             cost += bending.add_gradient(*state, stiffness * own.bending_mm**2, gradient)
         if self._springs:
             cost += self._springs.add_gradient(spline, gradient)
+        if self.bodies:
+            self.bodies.share(gradient)
         gradient[~spline.grid.wide] = 0
         return cost, gradient
 
@@ -84,6 +87,8 @@ def _descend(objective: _Objective, start: Spline, voxel_mm: float, iterations: 
         step_mm = _STEP_VOXELS * voxel_mm * min(1, 2 * (1 - done / iterations))
         rates = step_mm / (1 - _MOMENTUM ** (done + 1)), 1 / (1 - _MEMORY ** (done + 1)), _FAINT / voxel_mm
         run_slabs(_adam, len(values), values, gradient.reshape(-1), *moments, *np.array(rates, np.float32), least=65536)
+        if objective.bodies:
+            objective.bodies.straighten(spline)
     return spline
 
 

@@ -12,6 +12,14 @@ from mrfreg.geometry.scan import Level, Scan
 from mrfreg.parallel import run_slabs
 
 
+def bulk_ratio(first: Scan, second: Scan) -> float:
+    """How much anatomy the first scan has, against the second."""
+    own, other = (
+        len(scan.anatomy_points) * scan.anatomy.grid.spacing_mm[scan.grid.wide].prod() for scan in (first, second)
+    )
+    return float(own / other)
+
+
 def scatter(scan: Scan, count: int) -> Array:
     """World points (count, 3) spread evenly over the anatomy, the same on every run, and in order of storage."""
     random, grid = np.random.default_rng(0), scan.anatomy.grid

@@ -10,12 +10,12 @@ from mrfreg.geometry.scan import Scan
 from mrfreg.measures.mi import MutualInformation
 from mrfreg.models import motions, voting
 from mrfreg.models.edges import EdgeAgreement
-from mrfreg.models.samples import Samples, scatter
+from mrfreg.models.samples import Samples, bulk_ratio, scatter
 from mrfreg.progress import Progress
 
 _ROTATIONS = 2500
 _MOST_SHIFTS = 60_000
-_ROUNDS = ((120, 1.0, 1000, 6), (30, 0.7, 2500, 6), (8, 0.5, 6000, 8))
+_ROUNDS = ((160, 1.0, 1000, 6), (40, 0.7, 2500, 6), (10, 0.5, 6000, 8))
 """For each round: the poses kept, its voxel as a share of the vote's, its samples and its steps."""
 _UPRIGHT_DEGREES = 35
 _UPRIGHT_BONUS, _HEADER_BONUS = 1.15, 1.05
@@ -30,20 +30,24 @@ class Search:
     target: Scan
     swapped: bool
     voxel_mm: float
+    headers: Array
+    """The pose that the headers give."""
+    is_masked: bool = False
+    """Whether a mask was left out, so that the evidence is about more than the user wants aligned."""
 
     @staticmethod
-    def between(fixed: Scan, moving: Scan) -> "Search":
-        swapped = _bulk(moving) < _bulk(fixed) and fixed.grid.is_flat == moving.grid.is_flat
+    def between(fixed: Scan, moving: Scan, headers: Array) -> "Search":
+        swapped = fixed.grid.is_flat == moving.grid.is_flat and bulk_ratio(moving, fixed) < 0.999
         probe, target = (moving, fixed) if swapped else (fixed, moving)
         sides = target.grid.around(target.anatomy_points, 0).extent_mm[target.grid.wide]
         voxel_mm = _radius_mm(probe) / (16 if probe.grid.is_flat else 9)
-        return Search(probe, target, swapped, max(voxel_mm, (sides.prod() / _MOST_SHIFTS) ** (1 / len(sides))))
+        return Search(probe, target, swapped, max(voxel_mm, (sides.prod() / _MOST_SHIFTS) ** (1 / len(sides))), headers)
 
-    def candidates(self, headers: Array, may_turn: bool, progress: Progress) -> Array:
+    def candidates(self, may_turn: bool, progress: Progress) -> Array:
         """A few locally best rigid poses (n, 4, 4), the most credible first. Without `may_turn`, only shifts."""
         if self.probe.grid.is_flat != self.target.grid.is_flat:  # a slice could lie anywhere in a volume
             return np.empty((0, 4, 4))
-        given, points = self._oriented(headers), self.probe.anatomy_points
+        given, points = self._oriented(self.headers), self.probe.anatomy_points
         directions, model = motions.plane_or_space(self.probe.grid), "rigid" if may_turn else "translation"
         basis = motions.generators(
             model, directions, points.mean(0), self.voxel_mm, self.voxel_mm / _radius_mm(self.probe)
@@ -64,6 +68,12 @@ class Search:
     def evidence(self, matrices: Array) -> tuple[Array, Array]:
         """The edge agreement and the merit of each pose."""
         return self._judge(self._oriented(matrices), self._samples(0.5, 12_000), 0.5)
+
+    def ranked(self, matrices: Array) -> Array:
+        """The most credible first. The one that was first already keeps its place in a tie."""
+        merit = self.evidence(matrices)[1] * _bonus(matrices, self.headers)
+        merit[0] *= 1.01
+        return matrices[np.argsort(-merit, kind="stable")]
 
     def overlap(self, matrix: Array) -> float:
         """The share of the smaller scan's anatomy that the other one covers."""
@@ -100,11 +110,6 @@ def _radius_mm(scan: Scan) -> float:
     return max(float(np.sqrt(scan.anatomy_points.var(0).sum())), scan.size_mm / 50)
 
 
-def _bulk(scan: Scan) -> float:
-    grid = scan.anatomy.grid
-    return float(len(scan.anatomy_points) * grid.spacing_mm[grid.wide].prod())
-
-
 def _turns(directions: Array, may_turn: bool) -> Array:
     """The rotations to try, beginning with none."""
     if not may_turn:
@@ -117,7 +122,8 @@ def _turns(directions: Array, may_turn: bool) -> Array:
 
 def _distinct(poses: Array, points: Array, apart_mm: float, count: int) -> Array:
     """The first `count` poses, leaving out any that is close to an earlier one."""
-    poses, points, kept = poses[: 6 * count], points[:: 1 + len(points) // 200], []
+    poses, points = poses[: 6 * count], points[:: 1 + len(points) // 200]
+    kept: list[Array] = []
     while len(poses) and len(kept) < count:
         kept.append(poses[0])
         poses = poses[motions.apart_mm(poses, poses[0], points) > apart_mm]

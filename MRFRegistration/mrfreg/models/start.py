@@ -1,5 +1,7 @@
 """Where a registration starts: the headers, the search's best pose, or the pose that steering points imply."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mrfreg.arrays import Array
@@ -43,21 +45,22 @@ def search_between(fixed: Scan, moving: Scan) -> Search:
         whole = scan.without_mask()
         return whole if len(scan.anatomy_points) < _SMALL_MASK * len(whole.anatomy_points) else scan
 
-    return Search.between(searched(fixed), searched(moving))
+    scans = searched(fixed), searched(moving)
+    return replace(Search.between(*scans, header_pose(fixed.grid, moving.grid)), is_masked=scans != (fixed, moving))
 
 
 def choose(candidates: Array, headers: Array, points: PointPairs | None, model: str) -> Array:
-    """The best candidate that the points allow. If they allow none, the points alone decide."""
+    """The candidates that the points allow, best first. If they allow none, the points alone decide."""
     candidates = candidates if len(candidates) else headers[None]
     if points is None or model == "none":
-        return np.asarray(candidates[0])
+        return candidates
     allowed = points.misses_mm(candidates).mean(1) < _POINT_TOLERANCE_MM
     if allowed.any():
-        return np.asarray(candidates[allowed.argmax()])
+        return np.asarray(candidates[allowed])
     pose = candidates[0].copy()
     fixed, moving = points.fixed - points.fixed.mean(0), points.moving - points.moving.mean(0)
     left, spread, right = np.linalg.svd(moving.T @ fixed)
     if model != "translation" and spread[1] > 0.01 * spread[0]:
         pose[:3, :3] = left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
     pose[:3, 3] = points.moving.mean(0) - pose[:3, :3] @ points.fixed.mean(0)
-    return np.asarray(pose)
+    return np.asarray(pose[None])

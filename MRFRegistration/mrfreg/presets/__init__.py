@@ -55,7 +55,7 @@ def resolve(
     preset: PresetSource = "general", changes: Mapping[str, object] | None = None, model: str | None = None,
     measure: str | None = None, solver: str | None = None,
 ) -> Settings:  # fmt: skip
-    """`measure` goes to the stages that finish the model: the labelling and polish of a B-spline, else the linear one."""
+    """`measure` goes to the labelling and the polish of a B-spline, and otherwise to the linear stage."""
     shortcuts = {"model": model, "deformable.solver": solver}
     settings = load(preset).changed({key: value for key, value in shortcuts.items() if value}).changed(changes or {})
     stages = ("deformable", "polish") if settings.model == "bspline" else ("linear",)

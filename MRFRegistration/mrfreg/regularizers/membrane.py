@@ -11,13 +11,19 @@ from mrfreg.jit import helper, kernel
 from mrfreg.parallel import run_slabs
 
 
-def add_gradient(coefficients: Array, spacing_mm: Array, weight: float, sliding: float, gradient: Array) -> float:
-    """Adds the weighted penalty's gradient to `gradient`, and returns the weighted penalty."""
+def add_gradient(
+    coefficients: Array, spacing_mm: Array, weight: float, sliding: float, gradient: Array, local: Array | None = None
+) -> float:
+    """Adds the weighted penalty's gradient to `gradient`, and returns the weighted penalty.
+
+    `local` multiplies the weight at each control point (eq. 3.15).
+    """
     _, depth, _, width = coefficients.shape
     planes, rates = coefficients.reshape(3, depth, -1), (1 / spacing_mm**2).astype(np.float32)
     give, costs = np.empty(planes.shape[1:], np.float32), np.empty(depth)
     inside_row = (np.arange(planes.shape[2]) % width < width - 1).astype(np.float32)
-    run_slabs(_tension, depth, planes, rates, width, inside_row, np.float32(sliding**2), give, costs)
+    local = np.ones((1, planes.shape[2]), np.float32) if local is None else local.reshape(depth, -1)
+    run_slabs(_tension, depth, planes, rates, width, inside_row, np.float32(sliding**2), local, give, costs)
     run_slabs(_pull, depth, planes, rates * np.float32(weight), width, inside_row, give, gradient.reshape(planes.shape))
     return weight * float(costs.sum())
 
@@ -31,12 +37,12 @@ def _add_squares(total: Array, here: Array, ahead: Array, rate: np.float32, shar
 @kernel
 def _tension(
     start: int, stop: int, planes: Array, rates: Array, width: int, inside_row: Array, sliding_squared: np.float32,
-    tension: Array, costs: Array,
+    local: Array, tension: Array, costs: Array,
 ) -> None:  # fmt: skip
     """The factor 1 / √(1 + sliding² · s) on each control point's three forward springs."""
     ones = np.ones(len(inside_row), np.float32)
     for z in range(start, stop):
-        strain, cost = tension[z], np.float32(0)
+        strain, share, cost = tension[z], local[min(z, len(local) - 1)], np.float32(0)
         for n in range(len(strain)):
             strain[n] = 0
         for stack in planes:
@@ -45,8 +51,8 @@ def _tension(
             _add_squares(strain, stack[z], stack[z, 1:], rates[2], inside_row)
         for n in range(len(strain)):
             root = np.sqrt(np.float32(1) + sliding_squared * strain[n])
-            cost += strain[n] / (np.float32(1) + root)
-            strain[n] = np.float32(1) / root
+            cost += share[n] * strain[n] / (np.float32(1) + root)
+            strain[n] = share[n] / root
         costs[z] = cost
 
 

@@ -109,7 +109,7 @@ class Jobs:
         return {"field": field, "warped": resample(moving, transform, grid) if grid else None}
 
     def _inputs(self, arguments: Arguments) -> Inputs:
-        images = {name: self._get(arguments, name) for name in Inputs.IMAGES}
+        images = {name: self._get(arguments, name) for name in ("fixed", "moving", *Inputs.MAPS)}
         return Inputs(
             **images,
             initial=self._get(arguments, "initial", Transform.of),

@@ -1,0 +1,107 @@
+"""One image file through SimpleITK, refused if it is cut off or too large."""
+
+import glob
+import gzip
+import os
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from mrfreg.errors import InputError
+
+MOST_VOXELS = 1_500_000_000
+LUMINANCE = (0.299, 0.587, 0.114)
+_NIFTI = (".nii", ".nii.gz")
+_MM_PER_UNIT = {1: 1000.0, 3: 0.001}
+
+# Without this ITK refuses a sheared NIfTI file. With it the shear is dropped, so `_with_shear` puts it back.
+os.environ["ITK_NIFTI_SFORM_PERMISSIVE"] = "1"
+sitk.ProcessObject.SetGlobalWarningDisplay(False)
+
+
+@contextmanager
+def refusing(message: str) -> Iterator[None]:
+    """Turns a failure inside SimpleITK, whose messages run to a page of C++, into one sentence."""
+    try:
+        yield
+    except RuntimeError as error:
+        raise InputError(message) from error
+
+
+def check_size(values: int, role: str) -> None:
+    if values > MOST_VOXELS:
+        raise InputError(f"The {role} has {values:,} values, past the limit of {MOST_VOXELS:,}: crop or shrink it.")
+
+
+def check_one_frame(size: Sequence[int], role: str) -> None:
+    if (frames := int(np.prod(size[3:]))) > 1:
+        raise InputError(f"The {role} is a series of {frames} volumes: save the one to register by itself.")
+
+
+def read_file(path: Path, role: str) -> sitk.Image:
+    if not path.is_file():
+        raise InputError(f"The {role} does not exist: {path}")
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    with refusing(f"The {role} is not in a format that can be read, or is cut off or damaged: {path}"):
+        reader.ReadImageInformation()
+    check_size(int(np.prod(reader.GetSize(), dtype=float)) * reader.GetNumberOfComponents(), role)
+    check_one_frame(reader.GetSize(), role)
+    cut_off = f"The {role} is cut off or damaged, so copy or export it again: {path}"
+    if not _is_whole(path, reader):
+        raise InputError(cut_off)
+    with refusing(cut_off):
+        image = reader.Execute()
+    image = image[(slice(None),) * 3 + (0,) * (image.GetDimension() - 3)] if image.GetDimension() > 3 else image
+    return _with_shear(image, reader) if path.name.lower().endswith(_NIFTI) else image
+
+
+def _is_whole(path: Path, header: sitk.ImageFileReader) -> bool:
+    """The readers of these formats would pad a cut-off file without a word."""
+    name = path.name.lower()
+    try:
+        if name.endswith((*_NIFTI, ".hdr", ".img", ".img.gz")):
+            count = np.prod(
+                [int(header.GetMetaData(f"dim[{n + 1}]")) for n in range(int(header.GetMetaData("dim[0]")))],
+                dtype=float,
+            )
+            voxels = (
+                path
+                if ".hdr" not in name
+                else min(path.parent.glob(glob.escape(path.stem) + ".[iI][mM][gG]*"), default=path)
+            )
+            return _holds(
+                voxels, int(float(header.GetMetaData("vox_offset")) + count * int(header.GetMetaData("bitpix")) / 8)
+            )
+        if name.endswith((".jpg", ".jpeg")):
+            from PIL import JpegImagePlugin
+
+            with JpegImagePlugin.JpegImageFile(path) as picture:
+                picture.load()
+    except (OSError, EOFError, zlib.error):
+        return False
+    return True
+
+
+def _holds(path: Path, size: int) -> bool:
+    if path.suffix.lower() != ".gz":
+        return path.stat().st_size >= size
+    with gzip.open(path) as stream:
+        return stream.seek(0, os.SEEK_END) >= size
+
+
+def _with_shear(image: sitk.Image, header: sitk.ImageFileReader) -> sitk.Image:
+    if image.GetDimension() < 3 or header.GetMetaData("sform_code") == "0":
+        return image
+    rows = np.array([header.GetMetaData(f"srow_{axis}").split() for axis in "xyz"], float) * [[-1], [-1], [1]]
+    rows *= _MM_PER_UNIT.get(int(header.GetMetaData("xyzt_units") or 0) & 7, 1.0)
+    spacing = np.linalg.norm(rows[:, :3], axis=0)
+    if spacing.all() and not np.allclose((rows[:, :3] / spacing).T @ (rows[:, :3] / spacing), np.eye(3), atol=1e-4):
+        image.SetSpacing(spacing.tolist())
+        image.SetDirection((rows[:, :3] / spacing).ravel().tolist())
+        image.SetOrigin(rows[:, 3].tolist())
+    return image

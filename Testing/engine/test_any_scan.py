@@ -1,0 +1,268 @@
+"""Scans as they come: the answer must not depend on how they are stored, nor on what spoils them."""
+
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import numpy as np
+import pytest
+
+import heads
+import mrfreg
+from heads import MOVED, STILL, WARPED, error_mm, itk, placed, register, scan
+from mrfreg import presets
+from mrfreg.applications import limits, phantom
+from mrfreg.applications.phantom import Head, rigid_motion
+from mrfreg.geometry import scan as scans
+from mrfreg.geometry.grid import Grid, Image, map_points
+from mrfreg.geometry.transform import Transform
+from mrfreg.io.itk import to_itk_transform
+
+POINTS = STILL.landmarks()[0]
+
+
+@cache
+def usual():
+    return register(scan(STILL, "ct"), scan(WARPED, "t1")).to_moving(POINTS)
+
+
+def changed(image, values):
+    return Image(values, image.grid)
+
+
+def part(image, axis, first, count):
+    chosen = np.arange(3) == axis
+    grid = image.grid.window(first * chosen, np.where(chosen, count, image.grid.shape))
+    return Image(image.values.take(range(first, first + count), axis), grid)
+
+
+def restored(image, random):
+    """The same scan with its axes stored in a random order and direction, and so of either handedness."""
+    order, backward = random.permutation(3), random.random(3) < 0.5
+    values = image.values.transpose(order)
+    grid = Grid(values.shape, image.grid.matrix[:, [*order, 3]])
+    grid = grid.window(backward * (np.array(grid.shape) - 1), grid.shape, np.where(backward, -1, 1))
+    return Image(np.ascontiguousarray(np.flip(values, tuple(np.flatnonzero(backward)))), grid)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_storage_order_and_handedness_do_not_matter(seed):
+    random = np.random.default_rng(seed)
+    result = register(restored(scan(STILL, "ct"), random), restored(scan(WARPED, "t1"), random))
+    assert np.abs(result.to_moving(POINTS) - usual()).max() < 0.01
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_intensity_scale_does_not_matter(seed):
+    random = np.random.default_rng(seed)
+    images = [
+        changed(image, 10 ** random.uniform(-6, 6) * (image.values + random.uniform(-2000, 2000)))
+        for image in (scan(STILL, "ct"), scan(WARPED, "t1"))
+    ]
+    assert np.linalg.norm(register(*images).to_moving(POINTS) - usual(), axis=1).mean() < 0.1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_where_the_pair_sits_in_the_world_does_not_matter(seed):
+    random = np.random.default_rng(seed)
+    pose = rigid_motion(random.uniform(-180, 180, 3), random.uniform(-2000, 2000, 3))
+    result = register(placed(scan(STILL, "ct"), pose), placed(scan(WARPED, "t1"), pose))
+    assert np.linalg.norm(result.to_moving(map_points(pose, POINTS)) - map_points(pose, usual()), axis=1).mean() < 0.5
+
+
+@pytest.mark.parametrize("scale", [0.05, 1000])
+def test_a_mouse_or_micrometres_work_with_the_same_preset(scale):
+    resize = np.diag([scale, scale, scale, 1])
+    result = mrfreg.register(itk(placed(scan(STILL, "ct"), resize)), itk(placed(scan(WARPED, "t1"), resize)))
+    assert error_mm(lambda points: result.to_moving(scale * points) / scale, WARPED) < 2.0
+    assert limits.fitted(result.settings, *result.scans) == result.settings
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.int32, np.int64, np.float64])
+def test_any_voxel_type_is_kept(dtype):
+    moving = scan(MOVED, "t1")
+    result = register(scan(STILL, "ct"), changed(moving, (moving.values // 4).astype(dtype)), "fusion")
+    warped = result.volume("warped").values
+    assert error_mm(result.to_moving, MOVED) < 0.5
+    assert warped.dtype == dtype
+    assert 0 <= warped.min() < warped.max() <= moving.values.max() // 4
+
+
+def spoilt(kind):
+    """The CT and the MR, with one thing wrong."""
+    ct, mr = scan(STILL, "ct"), scan(MOVED, "t1")
+    left, back, _ = np.moveaxis(ct.grid.points(), -1, 0)
+    outside = np.hypot(left, back) > 84
+    with_ct = {
+        "padding -2000": lambda: np.where(outside, -2000, ct.values),
+        "padding -3024": lambda: np.where(outside, -3024, ct.values),
+        "nan": lambda: np.where(outside | (np.random.default_rng(0).random(left.shape) < 0.02), np.nan, ct.values),
+        "metal": lambda: np.where(np.hypot(left - 20, back + 40) < 6, 30_000, ct.values),
+        "couch": lambda: np.where((np.abs(back - 96 + left**2 / 400) < 4) & (ct.values < -500), 800, ct.values),
+    }
+    with_mr = {
+        "bias field": lambda: changed(mr, mr.values * np.exp(mr.grid.points()[..., 0] / 120)),
+        "thick slices": lambda: scan(MOVED, "t1", (2.0, 2.0, 9.0)),
+        "thin slab": lambda: part(mr, 0, 30, 10),
+        "four slices": lambda: part(scan(MOVED, "t1", (2.0, 2.0, 6.0)), 0, 16, 4),
+        "half the head": lambda: part(mr, 1, 0, 38),
+        "extracted brain": lambda: changed(mr, mr.values * np.isin(MOVED.tissues(mr.grid).values, (3, 4, 5, 6, 8))),
+        "slab among zeros": lambda: changed(
+            mr, mr.values * (np.abs(np.arange(len(mr.values)) - 36) < 10)[:, None, None]
+        ),
+    }
+    return (changed(ct, with_ct[kind]()), mr) if kind in with_ct else (ct, with_mr[kind]())
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "padding -2000",
+        "padding -3024",
+        "nan",
+        "metal",
+        "couch",
+        "bias field",
+        "thick slices",
+        "thin slab",
+        "four slices",
+        "half the head",
+        "extracted brain",
+        "slab among zeros",
+    ],
+)
+@pytest.mark.filterwarnings("ignore::mrfreg.DoubtfulResult")
+def test_what_spoils_a_scan_does_not_spoil_the_result(kind):
+    ct, mr = spoilt(kind)
+    rigid, result = register(ct, mr, "fusion"), register(ct, mr)
+    fixed, moving = MOVED.landmarks(600)
+    shared = mr.grid.contains(moving) & (
+        np.abs(map_points(mr.grid.inverse, moving)[:, 0] - 36) < (10 if "zeros" in kind else 99)
+    )
+    assert np.linalg.norm(rigid.to_moving(fixed) - moving, axis=1)[shared].mean() < 2.0
+    assert np.linalg.norm(result.to_moving(fixed) - moving, axis=1)[shared].mean() < 2.0
+    assert kind in ("four slices", "thin slab", "extracted brain") or not result.doubts
+
+
+@pytest.mark.parametrize("kind", ["padding -3024", "nan"])
+def test_what_lies_outside_a_resampled_ct_is_air(kind):
+    ct, mr = spoilt(kind)
+    warped = heads.sitk.GetArrayFromImage(
+        mrfreg.apply(to_itk_transform(Transform(MOVED.pose)), itk(ct), itk(mr), inverse=True)
+    )
+    assert warped.dtype == ct.values.dtype
+    assert np.isfinite(warped).all()
+    assert np.percentile(warped, 30) < -950
+
+
+def test_one_slice_registers_into_a_volume_and_not_the_other_way():
+    plane, shifted = part(scan(STILL, "t1", (1.5, 1.5, 3.0)), 0, 38, 1), Head(rigid_motion((0, 0, 3), (3, -2, 1)))
+    result = register(plane, scan(shifted, "t1"), "fusion")
+    points = plane.grid.points()[0, 40:100:6, 30:80:6].reshape(-1, 3)
+    assert np.linalg.norm(result.to_moving(points) - map_points(shifted.pose, points), axis=1).mean() < 0.7
+    with pytest.raises(mrfreg.InputError, match="make the slice the fixed image"):
+        register(scan(shifted, "t1"), plane)
+
+
+def test_a_small_fixed_volume_far_away_has_a_sound_inverse_everywhere():
+    whole, far = scan(STILL, "t1"), rigid_motion((0, 0, 0), (900, 0, -700))
+    small = part(part(part(whole, 0, 22, 32), 1, 18, 40), 2, 12, 36)
+    result = register(small, placed(scan(WARPED, "t1"), far))
+    everywhere = whole.grid.padded(20).points()[::3, ::3, ::3].reshape(-1, 3)
+    assert result.mapping.spline.determinants_at(everywhere).min() > 0
+    assert np.abs(result.to_fixed(result.to_moving(everywhere)) - everywhere).max() < 0.01
+    assert result.to_moving(everywhere[:1]) == pytest.approx(map_points(result.mapping.matrix, everywhere[:1]))
+    assert result.figures["inverse_residual_mm"]["max"] < 0.01
+
+
+def test_a_tiny_mask_is_accepted_and_one_elsewhere_is_refused():
+    grid = scan(STILL, "t1").grid
+    speck = Image(np.ones((2, 2, 2), np.uint8), grid.window((35.4, 30.4, 30.4), (2, 2, 2), 0.05))
+    assert error_mm(register(scan(STILL, "t1"), scan(MOVED, "t1"), "fusion", fixed_ignore=speck).to_moving, MOVED) < 0.5
+    target = Image((STILL.tissues(grid).values == phantom.TUMOUR).astype(np.uint8), grid)
+    result = register(scan(STILL, "t1"), scan(MOVED, "t1"), "fusion", fixed_mask=target)
+    assert result.to_moving([phantom.TUMOUR_CENTRE])[0] == pytest.approx(
+        map_points(MOVED.pose, phantom.TUMOUR_CENTRE), abs=1.0
+    )
+    with pytest.raises(mrfreg.InputError, match="does not overlap"):
+        register(scan(STILL, "t1"), scan(MOVED, "t1"), fixed_mask=placed(speck, rigid_motion((0, 0, 0), (999, 0, 0))))
+
+
+def strain(result, points):
+    """The largest change in the distance between any two of the points, in millimetres."""
+    before, after = (np.linalg.norm(where[:, None] - where, axis=-1) for where in (points, result.to_moving(points)))
+    return np.abs(after - before).max()
+
+
+@pytest.mark.parametrize("preset", ["general", "classic"])
+def test_a_rigid_region_keeps_its_shape_while_the_rest_bends(preset):
+    grid = STILL.grid((4.0, 5.0, 3.0), (0, 0, 25))
+    region = Image(3 * (np.linalg.norm(grid.points() - phantom.TUMOUR_CENTRE, axis=-1) < 22).astype(np.uint8), grid)
+    inside = phantom.TUMOUR_CENTRE + np.random.default_rng(0).uniform(-8, 8, (30, 3))
+    free, held = (
+        register(scan(STILL, "t1"), scan(WARPED, "t1"), preset, {"grid_spacing_mm": 9}, **more)
+        for more in ({}, {"rigid": region})
+    )
+    assert strain(held, inside) < 0.1
+    assert strain(free, inside) > 1
+    assert error_mm(held.to_moving, WARPED) < error_mm(free.to_moving, WARPED) + 0.7
+
+
+def test_a_stiffness_map_acts_where_it_is_high():
+    grid = STILL.grid((8.0, 8.0, 8.0)).padded(4)
+    stiff_left = Image(np.where(grid.points()[..., 0] > 0, 300.0, 1.0), grid)
+    free, held = (
+        register(scan(STILL, "t1"), scan(WARPED, "t1"), **more) for more in ({}, {"stiffness_map": stiff_left})
+    )
+    left, right = POINTS[POINTS[:, 0] > 20], POINTS[POINTS[:, 0] < -20]
+    assert strain(held, left) < 0.5 * strain(free, left)
+    assert strain(held, right) > 0.7 * strain(free, right)
+    with pytest.raises(mrfreg.InputError, match="where 1 is usual"):
+        register(scan(STILL, "t1"), scan(WARPED, "t1"), stiffness_map=changed(stiff_left, -stiff_left.values))
+
+
+def test_a_head_against_another_body_is_doubtful():
+    grid = STILL.grid((3.0, 3.0, 3.0)).padded(12)
+    points, random = grid.points(), np.random.default_rng(0)
+    values = 200.0 * (np.linalg.norm(points[..., :2] / (115, 90), axis=-1) < 1)
+    for _ in range(25):
+        values += random.uniform(-80, 300) * (
+            np.linalg.norm((points - random.uniform(-70, 70, 3)) / random.uniform(10, 40, 3), axis=-1) < 1
+        )
+    with pytest.warns(mrfreg.DoubtfulResult):
+        register(scan(STILL, "t1"), Image(values + random.normal(0, 8, grid.shape), grid), "fusion")
+
+
+def test_scans_that_hardly_overlap_are_doubtful():
+    whole = scan(STILL, "t1")
+    with pytest.warns(mrfreg.DoubtfulResult, match="hardly overlap"):
+        register(part(whole, 0, 0, 34), part(whole, 0, 30, 34), "fusion", {"linear.search": "local"})
+
+
+def test_points_that_contradict_the_images_are_doubtful():
+    fixed, moving = MOVED.landmarks(6)
+    with pytest.warns(mrfreg.DoubtfulResult) as doubts:
+        register(scan(STILL, "t1"), scan(MOVED, "t1"), "fusion", fixed_points=fixed, moving_points=moving[::-1])
+    assert any("Steering pair" in str(doubt.message) for doubt in doubts)
+
+
+def test_a_scan_too_large_to_hold_is_worked_on_in_blocks(monkeypatch):
+    monkeypatch.setattr(scans, "_MOST_VOXELS", 300_000)
+    fixed = scan(STILL, "ct", (1.5, 1.5, 3.0))
+    result = register(fixed, scan(WARPED, "t1"))
+    assert result.scans[0].values.size <= 300_000
+    assert result.volume("warped").grid.shape == fixed.grid.shape
+    assert error_mm(result.to_moving, WARPED) < 2.0
+
+
+def test_a_body_sized_scan_gets_a_coarser_working_resolution():
+    body = scans.prepare(placed(scan(STILL, "ct"), np.diag([2.2, 2.2, 5, 1])), "fixed")
+    settings = limits.fitted(presets.load("brain"), body, body)
+    assert settings.polish.voxel_mm > 2.5
+    assert settings.deformable.levels == 1
+    assert limits.fitted(settings, body, body) == settings
+
+
+def test_two_python_threads_may_register_at_once():
+    with ThreadPoolExecutor(2) as pool:
+        results = list(pool.map(lambda _: register(scan(STILL, "ct"), scan(WARPED, "t1")).to_moving(POINTS), range(2)))
+    assert all(np.array_equal(found, usual()) for found in results)
