@@ -1,0 +1,23 @@
+"""Measures accuracy, time and memory. docs/benchmark.md describes each command and the format of a folder of cases."""
+
+import os
+import sys
+from pathlib import Path
+
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+sys.path[0] = str(Path(__file__).parent.parent)
+
+import click
+
+from benchmark import accuracy, robustness, speed
+
+commands = [
+    accuracy.cases,
+    robustness.poses,
+    robustness.both_ways,
+    robustness.moved,
+    speed.first_run,
+    speed.tweak,
+    speed.scale,
+]
+click.Group(commands=commands, help=__doc__)(prog_name="benchmark")
