@@ -4,6 +4,7 @@ import importlib.util
 import platform
 import shutil
 import sys
+import uuid
 from collections.abc import Callable
 from pathlib import Path
 
@@ -42,8 +43,7 @@ class Installation:
 
     def __init__(self, wheels: str | None = None, finished: Callable[[], None] = lambda: None) -> None:
         self.problem: str | None = None
-        self._finished, self._partial = finished, folder().with_name(folder().name + "-partial")
-        shutil.rmtree(self._partial, ignore_errors=True)
+        self._finished, self._partial = finished, folder().with_name(f"partial-{uuid.uuid4().hex[:8]}")
         source = ["--no-index", "--find-links", wheels] if wheels else []
         options = ["--only-binary", ":all:", "--disable-pip-version-check", "--target", str(self._partial), *source]
         self._process = qt.QProcess()
@@ -62,10 +62,13 @@ class Installation:
         self.wait()
 
     def _conclude(self, code: int, status: int) -> None:
+        lines = self._process.readAllStandardError().data().decode(errors="replace").strip().splitlines()
         if code == 0 and status == qt.QProcess.NormalExit:
-            self._partial.replace(folder())
-        else:
-            shutil.rmtree(self._partial, ignore_errors=True)
-            lines = self._process.readAllStandardError().data().decode(errors="replace").strip().splitlines()
+            try:
+                self._partial.replace(folder())
+            except OSError as error:  # on Windows, while a virus scanner holds the new files
+                lines.append(f"{error.strerror}; try again.")
+        shutil.rmtree(self._partial, ignore_errors=True)
+        if not folder().is_dir():
             self.problem = f"The packages could not be installed. {lines[-1] if lines else ''}"
         self._finished()

@@ -45,8 +45,7 @@ def store(selection: Selection, answer: dict[str, Any]) -> None:
     if selection.warped is not None and answer["warped"]:
         volumes.fill(selection.warped, _resampled_once(selection.moving, answer["warped"], selection, inverse=False))
         volumes.look_like(selection.warped, selection.moving)
-    record.link(selection.transform, selection.fixed, selection.moving)
-    record.write(selection.transform, record.Record(answer["settings"], answer["doubts"], answer["figures"]))
+    record.write(selection.transform, record.Record(answer["settings"], answer["doubts"], answer["figures"]), selection)
 
 
 def _resampled_once(node: Node, found: Image, selection: Selection, inverse: bool) -> Image:

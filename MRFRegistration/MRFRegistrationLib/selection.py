@@ -77,6 +77,10 @@ class Selection:
             return "Choose contours on both scans, or on neither."
         return _unpaired(self.fixed_check_points, self.moving_check_points, "checking")
 
+    def corners(self) -> list[Any]:
+        """Where the corners of the fixed and of the moving volume are seen."""
+        return [volumes.corners(node, self.skipped) for node in (self.fixed, self.moving)]
+
     def images(self) -> dict[str, Any]:
         if problem := self.problem():
             raise InputError(problem)

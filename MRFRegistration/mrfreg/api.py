@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
@@ -60,18 +61,25 @@ def register(
         zip(Inputs.MAPS, (fixed_mask, moving_mask, fixed_ignore, moving_ignore, rigid, stiffness_map), strict=True)
     )
     with using_threads(threads):
+        images = _read_pair(fixed, moving)
         inputs = Inputs(
-            *_read_pair(fixed, moving),
+            *images,
             **{name: read_image(source, Inputs.MAPS[name]) for name, source in maps.items() if source is not None},
             initial=None if initial is None else read_transform(initial, "initial transform"),
-            points=_point_pairs(fixed_points, moving_points),
+            points=_point_pairs(fixed_points, moving_points, images[0].dimension),
         )
         outcome = Registration().run(inputs, resolved, progress)
-    for doubt in outcome.doubts:
-        warnings.warn(doubt, DoubtfulResult, stacklevel=2)
+    _warn(outcome.doubts)
     sources = fixed, moving, initial, *maps.values(), fixed_points, moving_points
-    images = inputs.fixed, inputs.moving
-    return Result(images, outcome.scans, outcome.transform, outcome.doubts, outcome.settings, sources=sources)
+    return Result(
+        images,
+        outcome.scans,
+        outcome.transform,
+        outcome.doubts,
+        outcome.settings,
+        qa.Checks(guidance=tuple(inputs.guidance)),
+        sources=sources,
+    )
 
 
 def apply(
@@ -89,13 +97,20 @@ def apply(
     A label map is recognised as one; `labels` insists on it.
     """
     mapping = _mapping(transform)
+    if run := _run_behind(transform, mapping):
+        _warn(run.doubts)
     if is_points(source):
-        positions = read_points(source, "point list").positions
-        return mapping.to_moving(positions) if inverse else mapping.to_fixed(positions)
+        positions = read_points(source, "point list", 2 if mapping.is_planar else 3).positions
+        positions = mapping.to_moving(positions) if inverse else mapping.to_fixed(positions)
+        if reference is not None and not read_channels(reference, "reference image")[0].grid.contains(positions).any():
+            raise InputError("No point lands in the reference: check the direction, and which scan is which.")
+        return positions
     if reference is None:
         raise InputError("Carrying an image needs a reference image, whose grid the result takes.")
     target, channels = read_channels(reference, "reference image")[0], read_channels(source, "input image")
     labels = labels or (len(channels) == 1 and looks_like_labels(channels[0].values))
+    if not carry.reaches(channels[0].grid, target.grid, mapping, inverse):
+        raise InputError("Nothing of the input lands on the reference: check the direction, and which scan is which.")
     onto = carry.output_grid(grid, target.grid, channels[0].grid, mapping, inverse)
     carried = [resample(channel, mapping, onto, labels, inverse).values for channel in channels]
     return itk.to_itk_image(np.stack(carried, -1) if len(carried) > 1 else carried[0], onto, target.dimension)
@@ -129,27 +144,37 @@ def evaluate(
         structures.append(
             qa.Structures(read_image(fixed_labels, "fixed label map"), read_image(moving_labels, "moving label map"))
         )
-    points = _point_pairs(fixed_points, moving_points)
-    checks = qa.Checks(points, tuple(structures), None if reverse is None else _mapping(reverse))
     mapping, images = _mapping(transform), _read_pair(fixed, moving)
+    points = _point_pairs(fixed_points, moving_points, images[0].dimension)
     scans = prepare(images[0], "fixed"), prepare(images[1], "moving")
-    doubts, settings = _earlier_findings(transform, mapping) or (tuple(evidence.doubts_of(*scans, mapping)), None)
+    run = _run_behind(transform, mapping) or _Run(tuple(evidence.doubts_of(*scans, mapping)))
+    checks = qa.Checks(points, tuple(structures), None if reverse is None else _mapping(reverse), run.guidance)
     sources = fixed, moving, transform, fixed_points, moving_points, fixed_labels, moving_labels, reverse
-    return Result(images, scans, mapping, doubts, settings, checks, sources=sources)
+    return Result(images, scans, mapping, run.doubts, run.settings, checks, sources=sources)
 
 
-def _earlier_findings(
-    source: TransformSource | Result, mapping: Transform
-) -> tuple[tuple[str, ...], Settings | None] | None:
-    """The doubts and settings of the run that made a transform, from the report beside it if that is about it."""
+@dataclass(frozen=True)
+class _Run:
+    doubts: tuple[str, ...]
+    settings: Settings | None = None
+    guidance: tuple[str, ...] = ()
+
+
+def _run_behind(source: TransformSource | Result, mapping: Transform) -> _Run | None:
+    """What is known of the run that made a transform: for a file, from the report beside it if that is about it."""
     if isinstance(source, Result):
-        return source.doubts, source.settings
+        return _Run(source.doubts, source.settings, source.checks.guidance)
     if isinstance(source, sitk.Transform) or not (path := Path(source).with_name("report.json")).is_file():
         return None
     stored = read_json(path, "report beside the transform")
     if not isinstance(stored, dict) or stored.get("transform_digest") != mapping.digest() or not stored.get("settings"):
         return None
-    return tuple(stored["doubts"]), presets.from_stored(stored)
+    return _Run(tuple(stored["doubts"]), presets.from_stored(stored), tuple(stored["figures"]["guided_by"]))
+
+
+def _warn(doubts: tuple[str, ...]) -> None:
+    for doubt in doubts:
+        warnings.warn(doubt, DoubtfulResult, stacklevel=3)
 
 
 def _mapping(transform: TransformSource | Result) -> Transform:
@@ -162,11 +187,12 @@ def _read_pair(fixed: ImageSource, moving: ImageSource) -> tuple[Image, Image]:
         return read_image(fixed, "fixed image"), later.result()
 
 
-def _point_pairs(fixed: PointSource | None, moving: PointSource | None) -> PointPairs | None:
+def _point_pairs(fixed: PointSource | None, moving: PointSource | None, dimension: int) -> PointPairs | None:
     if fixed is None and moving is None:
         return None
     if fixed is None or moving is None:
         raise InputError("Points come in pairs: give both the fixed and the moving list.")
     return PointPairs(
-        read_points(fixed, "fixed point list").positions, read_points(moving, "moving point list").positions
+        read_points(fixed, "fixed point list", dimension).positions,
+        read_points(moving, "moving point list", dimension).positions,
     )

@@ -103,7 +103,7 @@ def moved(fixed, moving, points, preset, mm, degrees, count):
         )
         outcome = _register(fixed, _placed(moving, motion), preset)
         here, there = (
-            [read_points(path, "point list").positions for path in points]
+            [read_points(path, "point list", fixed.dimension).positions for path in points]
             if points
             else [scatter(outcome.scans[0], 2000)] * 2
         )

@@ -63,10 +63,21 @@ def test_intensity_scale_does_not_matter(seed):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_where_the_pair_sits_in_the_world_does_not_matter(seed):
-    random = np.random.default_rng(seed)
-    pose = rigid_motion(random.uniform(-180, 180, 3), random.uniform(-2000, 2000, 3))
+    pose = rigid_motion((0, 0, 0), np.random.default_rng(seed).uniform(-2000, 2000, 3))
     result = register(placed(scan(STILL, "ct"), pose), placed(scan(WARPED, "t1"), pose))
-    assert np.linalg.norm(result.to_moving(map_points(pose, POINTS)) - map_points(pose, usual()), axis=1).mean() < 0.5
+    assert np.abs(result.to_moving(map_points(pose, POINTS)) - map_points(pose, usual())).max() < 0.05
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_how_the_pair_is_turned_in_the_world_does_not_matter(seed):
+    """A turn changes which random samples are drawn, so here the answer is the same only to a sixth of a voxel."""
+    pair, pose = (
+        (scan(STILL, "ct"), scan(MOVED, "t1")),
+        rigid_motion(np.random.default_rng(seed).uniform(-180, 180, 3), (50, 0, 900)),
+    )
+    plain, turned = register(*pair), register(*(placed(image, pose) for image in pair))
+    differences = turned.to_moving(map_points(pose, POINTS)) - map_points(pose, plain.to_moving(POINTS))
+    assert np.linalg.norm(differences, axis=1).mean() < 0.5
 
 
 @pytest.mark.parametrize("scale", [0.05, 1000])
@@ -151,7 +162,7 @@ def test_what_lies_outside_a_resampled_ct_is_air(kind):
     )
     assert warped.dtype == ct.values.dtype
     assert np.isfinite(warped).all()
-    assert np.percentile(warped, 30) < -950
+    assert -1030 < warped.min() < np.percentile(warped, 30) < -950
 
 
 def test_one_slice_registers_into_a_volume_and_not_the_other_way():
@@ -185,6 +196,37 @@ def test_a_tiny_mask_is_accepted_and_one_elsewhere_is_refused():
     )
     with pytest.raises(mrfreg.InputError, match="does not overlap"):
         register(scan(STILL, "t1"), scan(MOVED, "t1"), fixed_mask=placed(speck, rigid_motion((0, 0, 0), (999, 0, 0))))
+
+
+def test_a_mask_on_featureless_tissue_leaves_the_whole_alignment_and_says_so():
+    ct = scan(STILL, "ct")
+    inside = np.linalg.norm(ct.grid.points() - (0, 4, 12), axis=-1)
+    blank = changed(ct, np.where(inside < 45, np.random.default_rng(0).normal(30, 4, inside.shape), ct.values))
+    with pytest.warns(mrfreg.DoubtfulResult, match="mask holds too little"):
+        result = register(blank, scan(MOVED, "t1"), "fusion", fixed_mask=changed(ct, (inside < 25).astype(np.uint8)))
+    assert error_mm(result.to_moving, MOVED) < 0.5
+    assert result.figures["guided_by"] == ["fixed mask"]
+
+
+def test_a_small_mask_follows_local_motion_that_the_rest_does_not_share():
+    grid, nudged = scan(STILL, "t1").grid, Head(rigid_motion((0, 0, 0), (3, -2, 2)))
+    distance = np.linalg.norm(grid.points() - phantom.TUMOUR_CENTRE, axis=-1)
+    moving = Image(np.where(distance < 35, nudged.scan("t2", grid).values, STILL.scan("t2", grid).values), grid)
+    result = register(scan(STILL, "t1"), moving, "fusion", fixed_mask=Image((distance < 25).astype(np.uint8), grid))
+    assert result.to_moving([phantom.TUMOUR_CENTRE])[0] == pytest.approx(phantom.TUMOUR_CENTRE + (3, -2, 2), abs=0.6)
+    assert not result.doubts
+
+
+def test_carrying_the_wrong_way_is_refused_when_nothing_lands():
+    far = rigid_motion((0, 0, 0), (0, 0, 900))
+    transform, fixed, moving = (
+        to_itk_transform(Transform(far)),
+        itk(scan(STILL, "ct")),
+        itk(placed(scan(STILL, "t1"), far)),
+    )
+    for cargo in (moving, map_points(far, POINTS)):
+        with pytest.raises(mrfreg.InputError, match="check the direction"):
+            mrfreg.apply(transform, cargo, fixed, inverse=True)
 
 
 def strain(result, points):

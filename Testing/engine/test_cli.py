@@ -131,6 +131,8 @@ def test_a_doubtful_result_is_written_and_exits_with_3(case, tmp_path):
     assert done.returncode == 3
     (doubt,) = json.loads((tmp_path / "out/report.json").read_text())["doubts"]
     assert done.stderr == f"Doubtful: {doubt}\n"
+    used = mrfreg("apply", tmp_path / "out/transform.h5", case / "mr.csv", "-o", tmp_path / "p.csv")
+    assert (used.returncode, used.stderr) == (3, done.stderr)
 
 
 @pytest.mark.parametrize(

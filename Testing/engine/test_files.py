@@ -178,6 +178,8 @@ def test_point_tables_as_people_save_them(tmp_path, text):
         ("l,p,s\n1,2,\n", "Line 2"),
         ("l,p,s\n1,5,2,0,3,0\n", "decimal commas"),
         ("l,p,s\n", "no points"),
+        ("l,p\n1,2\n", "third coordinate"),
+        ("name,l,p,s\nTotal,1,2,3\n", "not a point"),
         ("l,p,s\n1,nan,2\n", "'nan'"),
     ],
 )

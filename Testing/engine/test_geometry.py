@@ -129,9 +129,9 @@ def test_determinants_match_finite_differences():
 def test_repair_leaves_no_fold_and_spares_what_is_far_from_one(shape, seed):
     grid = awkward_grid(shape)
     spline = random_spline(grid, 2, seed)
-    spline.coefficients[..., :3, :3] *= 40
+    spline.coefficients[:, :3, :3, :3] *= 40
     points = grid.window(0, 3 * np.array(grid.shape) - 2, 1 / 3).points().reshape(-1, 3)
     assert spline.determinants_at(points).min() < 0
     repaired = folding.unfolded(spline, grid)
     assert repaired.determinants_at(points).min() > 0
-    assert np.array_equal(repaired.coefficients[..., -1], spline.coefficients[..., -1])
+    assert np.array_equal(repaired.coefficients[:, -1, -1, -1], spline.coefficients[:, -1, -1, -1])

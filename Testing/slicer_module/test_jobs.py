@@ -106,8 +106,10 @@ def test_align_on_an_organ_compare_stiffnesses_go_back_and_fix_one_place(user):
     user.press("flick")
     seen = set()
     application.run_until(lambda: seen.add(user.shown()[1].GetParentTransformNode().GetName()) or len(seen) == 2)
-    assert seen == {"Registration run 1", "Registration run 2"}
-    user.press("flick")
+    assert {name.split()[2] for name in seen} == {"1", "2"}
+    user.press("accept_result")
+    assert "showing another transform" in user.ui.status.text
+    assert user.ui.verdict.text.startswith("Not")
     assert user.shown()[1].GetParentTransformNode() == user.node("transform")
 
     user.do("restore")

@@ -120,7 +120,7 @@ def test_a_failed_installation_leaves_nothing(wheels, logic):
     next(wheels.glob("numba*")).unlink()
     with pytest.raises(mrfreg.InputError, match=r"could not be installed.*numba"):
         logic.installDependencies(str(wheels))
-    assert list(dependencies.home().glob("python*")) == []
+    assert list(dependencies.home().glob("p*")) == []
 
 
 def test_numpy_is_kept_except_where_numba_has_no_wheel_for_it():

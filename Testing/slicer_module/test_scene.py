@@ -158,6 +158,7 @@ def test_any_change_to_the_transform_clears_the_verdict(user):
     user.node("transform").Inverse()
     assert user.ui.verdict.text.startswith("Not")
     assert not user.ui.figures.visible
+    assert "no longer match" in user.ui.doubts.text
 
 
 def test_closing_the_scene_during_a_run(user):
@@ -217,3 +218,51 @@ def test_an_empty_mask_is_refused(user):
     user.select(fixed_mask=scenes.add("Segmentation"))
     user.do("apply")
     assert "is empty" in user.ui.status.text
+
+
+def test_a_verdict_does_not_carry_over_to_other_or_moved_volumes(user):
+    user.open_pair()
+    user.do("apply")
+    user.press("accept_result")
+    result = user.node("transform")
+    user.moving.SetAndObserveTransformNodeID(result.GetID())
+    assert user.ui.verdict.text == "Accepted."
+    user.moving.HardenTransform()
+    assert user.ui.verdict.text.startswith("Not")
+    assert "moved or hardened" in user.ui.doubts.text
+    user.press("restore")
+    assert "moved or hardened" in user.ui.status.text
+    user.select(moving=scenes.add_volume(heads.scan(heads.STILL, "t2"), "Another"), transform=result)
+    assert "made for other volumes" in user.ui.doubts.text
+    user.do("measure")
+    assert user.ui.verdict.text.startswith("Not")
+    assert "fits better" in user.ui.doubts.text
+
+
+def test_moving_an_input_cancels_the_run(user):
+    begin_long_run(user)
+    user.moving.SetAndObserveTransformNodeID(scenes.add_linear(rigid_motion((0, 0, 0), (30, 0, 0))).GetID())
+    assert "inputs or settings changed" in user.ui.status.text
+    assert user.ui.apply.enabled
+
+
+def test_steering_points_keep_their_meaning_when_the_output_changes(user):
+    user.open_pair()
+    user.do("apply")
+    user.press("add_pair")
+    user.click_in_view(np.zeros(3))
+    user.wait_for("Now click")
+    user.click_in_view(np.zeros(3))
+    application.run_until(lambda: user.ui.run_b.count == 2)
+    before = user.panel.state.selection.guidance()["points"][1]
+    user.select(transform=None)
+    assert user.panel.state.selection.guidance()["points"][1] == pytest.approx(before)
+    assert before[0] == pytest.approx(heads.MOVED.pose[:3, 3], abs=0.5)
+
+
+def test_a_run_whose_transform_was_lost_is_not_restored(user):
+    user.open_pair()
+    user.do("apply")
+    user.panel.history.runs()[0].Inverse()
+    user.press("restore")
+    assert "lost or changed" in user.ui.status.text

@@ -6,6 +6,7 @@ import numpy as np
 import slicer
 import vtk
 
+from mrfreg.arrays import Array
 from mrfreg.geometry.grid import Grid, Image
 from mrfreg.geometry.plain import PlainTransform
 from MRFRegistrationLib.nodes import space
@@ -80,3 +81,10 @@ def probed(node: Node) -> Image:
     grid = Grid((9, 9, 9), np.diag([60.0, 60.0, 60.0, 1.0])).window(-4, (9, 9, 9))
     mapped = space.transformed(node.GetTransformFromParent(), grid.points().reshape(-1, 3))
     return Image(np.rint(100 * mapped).astype(np.int64), grid)
+
+
+def apart_mm(first: Node, second: Node, corners: list[Any]) -> Array:
+    """How far two nodes' transforms differ, at points in the middle of the box with these RAS corners."""
+    points = np.random.default_rng(0).dirichlet(np.full(len(corners), 0.7), 300) @ corners
+    here, there = (space.transformed(node.GetTransformFromParent(), points) for node in (first, second))
+    return np.asarray(np.linalg.norm(here - there, axis=1))

@@ -32,6 +32,13 @@ def seen(node: Node, skipped: Collection[Node] = ()) -> Image:
     return placed(stored(node), space.to_world(node, skipped), is_labels(node))
 
 
+def corners(node: Node, skipped: Collection[Node] = ()) -> list[Any]:
+    """The RAS corners of a volume as it is seen; none if there is no volume."""
+    if node is None or node.GetImageData() is None or node.GetImageData().GetPointData().GetScalars() is None:
+        return []
+    return list(space.transformed(space.to_world(node, skipped), space.SIGNS * stored(node).grid.corners).tolist())
+
+
 def is_labels(node: Node) -> bool:
     return bool(node.IsA("vtkMRMLLabelMapVolumeNode"))
 
@@ -40,7 +47,7 @@ def placed(image: Image, to_world: Any, labels: bool) -> Image:
     """A linear transform changes only the geometry. Any other resamples onto a grid that holds the whole image."""
     if (matrix := space.linear_part(to_world)) is not None:
         return Image(image.values, Grid(image.grid.shape, space.FLIP @ matrix @ space.FLIP @ image.grid.matrix))
-    lattice = image.grid.window(0, (9, 9, 9), (np.array(image.grid.shape) - 1) / 8).points().reshape(-1, 3)
+    lattice = image.grid.lattice(9)
     index = map_points(image.grid.inverse, space.SIGNS * space.transformed(to_world, space.SIGNS * lattice))
     first, last = np.floor(index.min(0) + 0.25), np.ceil(index.max(0) - 0.25)
     return resliced(image, to_world.GetInverse(), image.grid.window(first, last - first + 1), labels)

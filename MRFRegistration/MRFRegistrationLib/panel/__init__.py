@@ -26,14 +26,17 @@ class Panel:
         self.form, self.ui, self.state = form, slicer.util.childWidgetVariables(form), State(parameter_node)
         self.context = context = Context(self.ui, worker, self.state, self.refresh)
         context.deaf = True
+        self._placed: tuple[Any, ...] = ()
         self._removing: tuple[Node, list[str]] | None = None
         self.running = Running(context, self._finished)
         self.inputs, self.tuning = Inputs(context, self.running.changed), Tuning(context, self.running.changed)
         self.steering, self.checking = Steering(context, self.running.changed), Checking(context)
-        self.history, self.carrying = History(context, self.running, self._show), Carrying(context)
+        self.history, self.carrying = History(context, self.running, self.checking.show_view), Carrying(context)
         segment_events = slicer.vtkSegmentation.SegmentAdded, slicer.vtkSegmentation.SegmentRemoved
         moved = slicer.vtkMRMLTransformableNode.TransformModifiedEvent
-        self._selected = Watch([vtk.vtkCommand.ModifiedEvent, moved, *segment_events], self.refresh)
+        self._selected = Watch(
+            [vtk.vtkCommand.ModifiedEvent, moved, *segment_events], context.guarded(self._input_modified)
+        )
         scene = slicer.mrmlScene
         reactions = {
             scene.StartCloseEvent: self._scene_closing,
@@ -71,6 +74,7 @@ class Panel:
         self.context.deaf = True
         try:
             self._selected.follow(*(self.state[key] for key in ("fixed", "moving", "fixed_mask", "moving_mask")))
+            self._input_modified()
             for section in (
                 self.inputs,
                 self.tuning,
@@ -89,11 +93,15 @@ class Panel:
 
     def _finished(self) -> None:
         self.history.add()
-        self._show()
-
-    def _show(self) -> None:
-        self.steering.follow_result()
         self.checking.show_view()
+
+    def _input_modified(self) -> None:
+        selection = self.state.selection
+        before, self._placed = self._placed, (selection.fixed, selection.moving, selection.corners())
+        if before[:2] == self._placed[:2] and before != self._placed and not self.context.deaf:
+            self.running.changed()
+            if self.state["twin"] is not None:
+                self.context.display.show_result()
 
     def _scene_closing(self, scene: Any, event: str) -> None:
         was_busy = self.context.call is not None

@@ -49,12 +49,15 @@ class Checking:
         if self._transform.follow(state["transform"]):
             self._recheck()
         offer(ui.view, VIEWS, state["view"])
-        ui.opacity.value, ui.opacity.enabled = state["opacity"], state["view"] == "blend"
+        ui.opacity.value, ui.opacity.enabled = (
+            state["opacity"],
+            state["view"] == "blend" and None not in (state["fixed"], state["moving"]),
+        )
         for widget in (ui.view, ui.measure, ui.save_report, ui.accept_result, ui.reject_result):
             widget.enabled = state.has_result and self._context.call is None
         if state["view"] != "flicker" or not state.has_result:
             self._flicker.stop()
-        known = record.Record() if state["transform"] is None else record.stored(state["transform"])
+        known = record.current(state.selection)
         show(ui.figures, figures_table(known.figures) if known.figures else "")
         if known.verdict != self._shown_verdict:
             self._shown_verdict, ui.comment.text = known.verdict, (known.verdict or {}).get("comment", "")
@@ -87,7 +90,7 @@ class Checking:
     def _recheck(self) -> None:
         """Drops the verdict and the figures if they are no longer about this transform."""
         if self._state["transform"] is not None:
-            record.read(self._state["transform"])
+            record.forget_if_edited(self._state["transform"])
 
     def _choose_view(self, index: int) -> None:
         self._state["view"] = list(VIEWS)[index]
@@ -102,12 +105,19 @@ class Checking:
         self._context.display.set_opacity(float(self._shows_moving))
 
     def _judge(self, accepted: bool) -> None:
-        node = self._state["transform"]
-        record.write(node, replace(record.read(node), verdict={"accepted": accepted, "comment": self._ui.comment.text}))
+        if not self._context.display.shows_result:
+            self._ui.flick.checked = False
+            self._context.display.show_result()
+            raise InputError("The views were showing another transform. Look at this one, and then decide.")
+        self._record_verdict(accepted)
 
     def _comment(self) -> None:
-        if self._state["transform"] is not None and (verdict := record.read(self._state["transform"]).verdict):
-            self._judge(verdict["accepted"])
+        if self._state.has_result and (verdict := record.current(self._state.selection).verdict):
+            self._record_verdict(verdict["accepted"])
+
+    def _record_verdict(self, accepted: bool) -> None:
+        selection, verdict = self._state.selection, {"accepted": accepted, "comment": self._ui.comment.text}
+        record.write(selection.transform, replace(record.current(selection), verdict=verdict), selection)
 
     def _save_report(self) -> None:
         if folder := qt.QFileDialog.getExistingDirectory(
@@ -118,16 +128,17 @@ class Checking:
                 self._evaluate(folder)
 
     def _evaluate(self, folder: str | None) -> None:
-        selection, known = self._state.selection, record.read(self._state["transform"])
+        selection, known = self._state.selection, record.current(self._state.selection)
         arguments = selection.result() | selection.guidance() | selection.checks()
         arguments |= {"settings": known.settings, "doubts": known.doubts, "verdict": known.verdict, "folder": folder}
+        arguments["guidance"] = known.figures.get("guided_by", [])
         arguments["reverse"] = self._state["checks_reverse"] and self._state.settings.as_dict()
         digest = record.digest(selection.transform)
 
         def finish(answer: dict[str, Any]) -> None:
             if self._state["transform"] != selection.transform or record.digest(selection.transform) != digest:
                 raise InputError("The transform changed while it was being measured: measure again.")
-            record.write(selection.transform, replace(record.read(selection.transform), **answer))
+            record.write(selection.transform, replace(record.current(selection), **answer), selection)
             self._context.say("Saved report.html and report.json." if folder else "")
 
         self._context.start("evaluate", arguments, "Measuring", finish)
@@ -140,4 +151,4 @@ def figures_table(figures: dict[str, Any]) -> str:
             row.within is False
         )
         rows.append(f"<tr><td>{escape(row.what)}</td><td>{escape(row.value)}{outside}</td></tr>")
-    return f'<table cellspacing="3">{"".join(rows)}</table>'
+    return f'<table cellpadding="3">{"".join(rows)}</table>'

@@ -40,7 +40,12 @@ class Context:
                 action(*arguments)
             except InputError as error:
                 self.say(str(error), warning=True)
-            self.refresh()
+            except OSError as error:
+                self.say(f"A file could not be read or written: {error.strerror}.", warning=True)
+            except MemoryError:
+                self.say("There is not enough memory: close other programs, or crop the scans.", warning=True)
+            finally:
+                self.refresh()
 
         return run
 

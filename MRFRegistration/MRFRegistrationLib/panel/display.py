@@ -17,6 +17,11 @@ class Display:
     def __init__(self, state: State) -> None:
         self._state = state
 
+    @property
+    def shows_result(self) -> bool:
+        twin = self._state[_TWIN]
+        return twin is not None and twin.GetParentTransformNode() == self._state["transform"]
+
     def show_result(self) -> None:
         """The fixed volume with the moving one over it, as registered so far."""
         state = self._state

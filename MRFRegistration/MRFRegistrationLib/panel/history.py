@@ -1,5 +1,6 @@
 """The runs made on the selected pair. Each is a hidden transform node with its record, saved with the scene."""
 
+import uuid
 from collections.abc import Callable
 from dataclasses import replace
 from html import escape
@@ -9,9 +10,10 @@ import qt
 import slicer
 
 from mrfreg.applications.findings import findings
+from mrfreg.errors import InputError
 from mrfreg.settings import Settings
 from MRFRegistrationLib import record
-from MRFRegistrationLib.nodes import transforms
+from MRFRegistrationLib.nodes import transforms, volumes
 from MRFRegistrationLib.nodes.space import Node
 from MRFRegistrationLib.panel.checking import FLICKER_MS
 from MRFRegistrationLib.panel.context import Context, offer, show
@@ -44,14 +46,13 @@ class History:
         state, earlier = self._state, self.runs()
         number = 1 + (int(earlier[-1].GetAttribute(_NUMBER)) if earlier else 0)
         run = slicer.vtkMRMLTransformNode()
-        run.SetName(f"Registration run {number}")
+        run.SetName(f"Registration run {number} {uuid.uuid4().hex[:8]}")  # Slicer 5.10 saves it under this name
         run.SetHideFromEditors(True)
         slicer.mrmlScene.AddNode(run)
         plain, known = transforms.exact(state["transform"]), record.stored(state["transform"])
         assert plain
         transforms.fill(run, plain)
-        record.write(run, known)
-        record.link(run, state["fixed"], state["moving"])
+        record.write(run, known, state.selection)
         run.SetAttribute(_NUMBER, str(number))
         run.SetAttribute(_TITLE, f"{number}: {self._title()}{', doubtful' * bool(known.doubts)}")
         state.storage.AddNodeReferenceID(_RUN, run.GetID())
@@ -64,17 +65,22 @@ class History:
         for side in ("run_a", "run_b"):
             offer(getattr(ui, side), {run: run.GetAttribute(_TITLE) for run in runs}, self._state[side])
         chosen = [self._state[side] for side in ("run_a", "run_b")]
-        is_ready = all(run in runs for run in chosen)
+        is_ready = all(run in runs for run in chosen) and self._state["fixed"].GetImageData() is not None
         ui.flick.enabled = ui.restore.enabled = is_ready and self._context.call is None
         if not ui.flick.enabled:
             self._flick.stop()
         ui.flick.checked = self._flick.active
         ui.flick.text = ui.flick.text if self._flick.active else "Flick between A and B"
-        show(ui.comparison, _comparison(*map(record.stored, chosen)) if is_ready else "")
+        show(ui.comparison, self._distance(*chosen) + _comparison(*map(record.stored, chosen)) if is_ready else "")
 
     def pause(self) -> None:
         if self._flick.active:
             self._toggle(False)
+
+    def _distance(self, first: Node, second: Node) -> str:
+        apart_mm = transforms.apart_mm(first, second, volumes.corners(self._state["fixed"]))
+        mean, most = apart_mm.mean(), apart_mm.max()
+        return f"<p>Over the middle of the fixed scan, A and B differ by {mean:.2f} mm, at most {most:.2f} mm.</p>"
 
     def _title(self) -> str:
         state, settings = self._state, self._state.settings
@@ -107,6 +113,10 @@ class History:
 
     def _restore(self) -> None:
         run, selection = self._state["run_a"], self._state.selection
+        if problem := record.mismatch(run, selection):
+            raise InputError(problem)
+        if record.stored(run).digest != record.digest(run):
+            raise InputError("That run's transform was lost or changed when the scene was saved, so run it again.")
         known, arguments = record.stored(run), replace(selection, transform=run).result() | selection.images()
         settings = Settings().changed(known.settings or {})
         field, warped = self._running.wanted(settings.model)
@@ -129,10 +139,11 @@ class History:
 
 
 def _comparison(first: record.Record, second: record.Record) -> str:
-    """The settings that differ, and then the figures."""
+    """The settings and figures that differ."""
     settings = [known.settings or {} for known in (first, second)]
     figures = [{row.what: row.value for row in findings(known.figures)} for known in (first, second)]
-    rows = [(key, value, settings[1].get(key)) for key, value in settings[0].items() if value != settings[1].get(key)]
+    rows = [(key, value, settings[1].get(key)) for key, value in settings[0].items()]
     rows += [(what, figures[0].get(what, ""), figures[1].get(what, "")) for what in figures[0] | figures[1]]
+    rows = [row for row in rows if row[1] != row[2]]
     cells = "".join("<tr>" + "".join(f"<td>{escape(str(cell))}</td>" for cell in row) + "</tr>" for row in rows)
-    return f'<table cellspacing="3"><tr><th></th><th align="left">A</th><th align="left">B</th></tr>{cells}</table>'
+    return f'<table cellpadding="3"><tr><th></th><th align="left">A</th><th align="left">B</th></tr>{cells}</table>'

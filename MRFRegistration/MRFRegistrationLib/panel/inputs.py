@@ -73,9 +73,21 @@ class Inputs:
             self.release(key)
         if key.endswith("_mask"):
             self._state[key.replace("mask", "segment")] = ""
+        if key == "carried" and node is not None and (role := self._owner(node)):
+            self._state["carries_inverse"] = role == "fixed"
         self._set(key, node)
-        if key in (*_ROLES, "transform"):
+        if key in (*_ROLES, "transform", "start"):
             self._context.display.show_result()
+
+    def _owner(self, node: Node) -> str | None:
+        """The scan that a node is known to have been drawn on."""
+        is_segmentation = node.IsA("vtkMRMLSegmentationNode")
+        drawn_on = node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole()) if is_segmentation else None
+        for role in _ROLES:
+            known = [self._state[role + part] for part in ("", "_mask", "_points", "_check_points", "_contours")]
+            if node in known or (drawn_on is not None and drawn_on == known[0]):
+                return role
+        return None
 
     def release(self, role: str) -> None:
         """What belonged to the last volume must not steer the next, nor be overwritten by its results."""

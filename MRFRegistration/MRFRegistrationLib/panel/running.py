@@ -44,9 +44,16 @@ class Running:
         self._ui.progress.visible = is_busy
         self._ui.install_from_folder.visible = not dependencies.are_present() and not is_busy
         show(self._ui.reason, problem or "")
-        transform = self._state["transform"]
-        doubts = record.stored(transform).doubts if transform is not None and not self.is_registering else None
-        show(self._ui.doubts, "\n".join(f"Doubtful. {doubt}" for doubt in doubts or ()), warning=True)
+        show(self._ui.doubts, "" if self.is_registering else "\n".join(self._warnings()), warning=True)
+
+    def _warnings(self) -> list[str]:
+        selection = self._state.selection
+        if selection.transform is not None and (problem := record.mismatch(selection.transform, selection)):
+            return [problem]
+        known = record.current(selection)
+        is_stale = known.is_edited and (selection.field is not None or selection.warped is not None)
+        edited = "The transform has been edited, so the resampled volume and the field no longer match it."
+        return [f"Doubtful. {doubt}" for doubt in known.doubts or ()] + [edited] * is_stale
 
     def warm_up(self) -> None:
         if dependencies.are_present() and not self._context.worker.is_running:

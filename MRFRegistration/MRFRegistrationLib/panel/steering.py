@@ -24,6 +24,7 @@ class Steering:
         """`changed(True)` solves again even when live updates are off."""
         self._context, self._state, self._ui, self._changed = context, context.state, context.ui, changed
         self._is_pairing = False
+        self._dragged: Node = None
         self._known: list[Any] = []
         self._later = qt.QTimer()  # Slicer is still handling the click when it reports a point
         self._later.setSingleShot(True)
@@ -43,6 +44,11 @@ class Steering:
         if self._points.follow(state["fixed_points"], state["moving_points"], interaction):
             self._known = self._positions()
         self._start.follow(state["start"])
+        if self._dragged is not None and self._dragged != state["start"]:
+            if handles := self._dragged.GetDisplayNode():
+                handles.SetEditorVisibility(False)
+            self._dragged = None
+        self._follow_result()
         self._ui.drag_start.enabled = self._ui.add_pair.enabled = (
             state["fixed"] is not None and state["moving"] is not None
         )
@@ -69,9 +75,9 @@ class Steering:
         display.SetEditorScalingEnabled(False)
         display.SetEditorSliceIntersectionVisibility(is_on)
         display.SetEditorVisibility(is_on)
-        if is_on:
-            self._context.display.show_under(state["start"])
-            self._context.say("Drag the handles in the views, then press Apply.")
+        self._dragged = state["start"]
+        self._context.display.show_under(state["start"]) if is_on else self._context.display.show_result()
+        self._context.say("Drag the handles in the views, then press Apply." * is_on)
 
     def _first_guess(self) -> Any:
         """The last result's linear part; before there is one, the headers, or the centres if the scans lie apart."""
@@ -105,9 +111,7 @@ class Steering:
     def _place(self, role: str) -> None:
         state, display = self._state, self._context.display
         display.show_result()
-        if role == "moving" and self._follows(state["moving_points"]):
-            self.follow_result()
-        elif role == "moving":
+        if role == "moving" and not self._follows(state["moving_points"]):
             slicer.util.setSliceViewerLayers(foreground=state["moving"])
         display.set_opacity(float(role == "moving"))
         chosen = slicer.app.applicationLogic().GetSelectionNode()
@@ -122,12 +126,12 @@ class Steering:
             else "Now click the same feature in the moving scan."
         )
 
-    def follow_result(self) -> None:
+    def _follow_result(self) -> None:
         """Keeps the panel's own moving points on the moving scan as it is shown."""
         state = self._state
         shown = state["start"] if state["transform"] is None else state["transform"]
-        if shown is not None and self._follows(state["moving_points"]):
-            state["moving_points"].SetAndObserveTransformNodeID(shown.GetID())
+        if self._follows(points := state["moving_points"]) and points.GetParentTransformNode() != shown:
+            points.SetAndObserveTransformNodeID(None if shown is None else shown.GetID())
 
     @staticmethod
     def _follows(points: Node) -> bool:

@@ -31,6 +31,14 @@ def output_grid(kind: str, reference: Grid, source: Grid, transform: Transform, 
     return reference.window(first, shape, step)
 
 
+def reaches(source: Grid, target: Grid, transform: Transform, inverse: bool) -> bool:
+    """Whether anything of `source` is carried onto `target`."""
+    return bool(
+        target.contains(_landing(source, transform, inverse)).any()
+        or source.contains(_landing(target, transform, not inverse)).any()
+    )
+
+
 def carry_contour(contour: Image, transform: Transform, grid: Grid, inverse: bool = False) -> Image:
     """A small label image on just that part of `grid`'s lattice where it lands, which may reach past the grid."""
     index = map_points(grid.inverse, _landing(contour.grid.padded(1), transform, inverse)) * grid.wide
@@ -42,5 +50,5 @@ def carry_contour(contour: Image, transform: Transform, grid: Grid, inverse: boo
 
 def _landing(source: Grid, transform: Transform, inverse: bool) -> Array:
     """Where a lattice of points throughout `source` is carried to."""
-    points = source.window(0, (17, 17, 17), (np.array(source.shape) - 1) / 16).points().reshape(-1, 3)
+    points = source.lattice(17)
     return transform.to_moving(points) if inverse else transform.to_fixed(points)

@@ -8,18 +8,20 @@ from mrfreg.geometry.scan import Scan
 from mrfreg.geometry.transform import Transform
 from mrfreg.models import start
 from mrfreg.models.landmarks import PointPairs
-from mrfreg.models.search import Search
+from mrfreg.models.search import NEAR_TIE, RIVAL_VOXELS, Search
 from mrfreg.progress import Progress
 
 _LEAST_AGREEMENT = 0.07
 _LEAST_OVERLAP = 0.25
-_RIVAL_SHARE = 0.87
-"""On unrelated scans the best rival scores above this share of the winner, and on true pairs below it."""
 _RIVAL_SHARE_IF_BACKED = 1.15
 """A pose that the headers or the user also vouch for yields only to a clearly better one."""
-_RIVAL_VOXELS, _BACKED_VOXELS = 2.5, 1.5
+_BACKED_VOXELS = 1.5
 _EDGE_SHARE = 0.6
 _MOST_SCALE = 2.0
+FEATURELESS_MASK = (
+    "The mask holds too little that both scans show, so the result is the alignment without it: "
+    "enlarge the mask to take in clear edges, such as bone."
+)
 
 
 def doubts(search: Search, candidates: Array, matrix: Array, vouched: bool) -> list[str]:
@@ -29,20 +31,20 @@ def doubts(search: Search, candidates: Array, matrix: Array, vouched: bool) -> l
         return [f"The scans hardly overlap: only {overlap:.0%} of the smaller one's anatomy lies inside the other."]
     agreement, merit = search.evidence(poses)
     apart_mm = search.apart_mm(poses, matrix)
-    far = apart_mm > _RIVAL_VOXELS * search.voxel_mm
+    far = apart_mm > RIVAL_VOXELS * search.voxel_mm
     if agreement[~far].max() < _LEAST_AGREEMENT:
         return ["The scans' edges do not line up in this pose: check that they show the same anatomy."]
     found = []
     backed = vouched or search.apart_mm(search.headers, matrix) < _BACKED_VOXELS * search.voxel_mm
     rival = int(np.where(far, merit, -1).argmax())
-    if far.any() and merit[rival] > (_RIVAL_SHARE_IF_BACKED if backed else _RIVAL_SHARE) * merit[~far].max():
+    if far.any() and merit[rival] > (_RIVAL_SHARE_IF_BACKED if backed else NEAR_TIE) * merit[~far].max():
         how = "better" if merit[rival] > 1.1 * merit[~far].max() else "about as well"
         found.append(
             f"Another pose, {apart_mm[rival]:.0f} mm away, fits {how}: check that the scans show the same anatomy, "
             "and give a start or a few point pairs."
         )
     nearby = int(np.where(far, -1, agreement).argmax())
-    if not search.is_masked and agreement[0] < _EDGE_SHARE * agreement[nearby]:
+    if agreement[0] < _EDGE_SHARE * agreement[nearby]:
         found.append(
             f"The measure and the scans' edges disagree: the edges line up better {apart_mm[nearby]:.0f} mm away."
         )
@@ -57,7 +59,7 @@ def unmet_points(transform: Transform, points: PointPairs | None, scans: tuple[S
     if points is None:
         return []
     misses_mm = np.linalg.norm(transform.to_moving(points.fixed) - points.moving, axis=1)
-    if misses_mm.max() < scans[0].size_mm / 20:
+    if misses_mm.max() < scans[0].size_mm / (80 if transform.spline else 20):
         return []
     pair = misses_mm.argmax() + 1
     return [

@@ -24,6 +24,8 @@ def findings(figures: dict[str, Any]) -> Iterator[Finding]:
             tolerance = f"{'mean' if judged == 'mean' else 'all'} within the largest voxel, {voxel_mm:.1f} mm"
             yield Finding(what, value, tolerance, found[judged] <= voxel_mm) if judged else Finding(what, value)
 
+    if figures["guided_by"]:
+        yield Finding("Guided by", ", ".join(figures["guided_by"]))
     if each := figures.get("landmarks_mm", {}).get("each"):
         yield from distance(
             f"Landmark error, {len(each)} pairs", "landmarks_mm", "mean", f" (pair {each.index(max(each)) + 1})"

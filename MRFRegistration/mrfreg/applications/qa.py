@@ -35,6 +35,8 @@ class Checks:
     points: PointPairs | None = None
     structures: tuple[Structures, ...] = ()
     reverse: Transform | None = None
+    guidance: tuple[str, ...] = ()
+    """What steered the run, in words, to be listed with the figures."""
 
 
 def evaluate(fixed: Scan, moving: Scan, transform: Transform, checks: Checks) -> Figures:
@@ -48,6 +50,7 @@ def evaluate(fixed: Scan, moving: Scan, transform: Transform, checks: Checks) ->
             "of_fixed": float(covered.mean()),
             "of_moving": float(fixed.grid.contains(transform.to_fixed(scatter(moving, 20_000))).mean()),
         },
+        "guided_by": list(checks.guidance),
         "linear": read_out(transform.matrix, fixed.grid.centre),
     }
     if transform.spline:

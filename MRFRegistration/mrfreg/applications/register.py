@@ -16,7 +16,7 @@ from mrfreg.geometry.grid import Image
 from mrfreg.geometry.scan import Scan, prepare
 from mrfreg.geometry.transform import Transform
 from mrfreg.models import ffd, likeness, polish, start
-from mrfreg.models.alignment import align
+from mrfreg.models.alignment import align, focus
 from mrfreg.models.landmarks import PointPairs
 from mrfreg.models.pair import Pair
 from mrfreg.models.tissue import Tissue
@@ -51,6 +51,12 @@ class Inputs:
     stiffness_map: Image | None = None
     initial: Transform | None = None
     points: PointPairs | None = None
+
+    @property
+    def guidance(self) -> list[str]:
+        """What the user gave beside the scans, in words."""
+        given = [words for name, words in self.MAPS.items() if getattr(self, name)] + ["a start"] * bool(self.initial)
+        return given + ([f"steering point pairs ({len(self.points.fixed)})"] if self.points else [])
 
     def swapped(self) -> "Inputs":
         """For registering the other way round. What describes the fixed scan's tissue is left behind."""
@@ -108,7 +114,12 @@ class Registration:
             doubts = ["The run was stopped early, so the result is unfinished and has not been checked."]
         if best.spline:
             best = Transform(best.matrix, folding.unfolded(best.spline.faded(), inputs.fixed.in_standard_order().grid))
-        return Outcome((fixed, moving), best, settings, (*doubts, *evidence.unmet_points(best, inputs.points, scans)))
+        return Outcome(
+            (fixed.without_mask, moving.without_mask),
+            best,
+            settings,
+            (*doubts, *evidence.unmet_points(best, inputs.points, scans)),
+        )
 
     def _linear(
         self, variant: str, inputs: Inputs, scans: tuple[Scan, Scan], settings: Settings, progress: Progress
@@ -121,32 +132,40 @@ class Registration:
             return search.candidates(may_turn, part) if searches else np.empty((0, 4, 4))
 
         def fit(
-            _: object, initial: Transform | None, points: PointPairs | None, weight: float, own: LinearSettings
+            _: object,
+            initial: Transform | None,
+            points: PointPairs | None,
+            weight: float,
+            own: LinearSettings,
+            deforms: bool,
         ) -> tuple[Transform, list[str]]:
             starts = initial.matrix[None] if initial else start.choose(candidates, search.headers, points, own.model)
             part = replace(progress.part(0.6, 1, "Linear stage"), as_transform=Transform)
             part.report(0, starts[0])
-            poses = align(
-                scans, search, starts, own, part, partial(points.pose_costs, weight=weight) if points else None
-            )
-            vouched = initial is not None or points is not None
-            return Transform(poses[0]), evidence.doubts(
-                search, np.concatenate([poses[1:], candidates]), poses[0], vouched
-            )
+            steering = partial(points.pose_costs, weight=weight) if points else None
+            poses = starts if initial and search.is_masked else align(search, starts, own, part, steering)
+            doubts = evidence.doubts(search, np.concatenate([poses[1:], candidates]), poses[0], bool(initial or points))
+            if not search.is_masked or own.model == "none":
+                return Transform(poses[0]), doubts
+            focused = focus(scans, poses[0], own, part.part(1, 1), steering)
+            if focused is None:
+                return Transform(poses[0]), doubts + [evidence.FEATURELESS_MASK] * (not deforms)
+            return Transform(focused), doubts
 
         searches = own.search == "global" and own.model != "none"
         candidates = self._keep("candidates" + variant, find, search, own.model != "translation", searches)
         weight = (
             settings.point_weight * (_BEFORE_SPLINE if settings.model == "bspline" else 1) if inputs.points else 0.0
         )
-        return self._keep("linear" + variant, fit, search, inputs.initial, inputs.points, weight, own)
+        return self._keep(
+            "linear" + variant, fit, search, inputs.initial, inputs.points, weight, own, settings.model == "bspline"
+        )
 
     def _deformable(self, pair: Pair, settings: Settings, progress: Progress) -> Transform:
         progress = replace(progress, as_transform=partial(Transform, pair.matrix))
         if settings.caution:
-            settings = likeness.cautious(
-                settings, self._keep("likeness", likeness.likeness, pair, settings.deformable.first_grid_mm)
-            )
+            found = self._keep("likeness", likeness.likeness, pair, settings.deformable.first_grid_mm)
+            settings = likeness.cautious(settings, found, coarsens=not pair.points)
         share = 0.25 if settings.polish.levels else 1.0
         labelling = progress.part(0, share, "Labelling")
         needed = replace(settings, polish=PolishSettings(levels=min(settings.polish.levels, 1)))

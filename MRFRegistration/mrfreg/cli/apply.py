@@ -1,10 +1,11 @@
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from mrfreg.cli.terminal import FILE, conclude
-from mrfreg.errors import InputError
+from mrfreg.errors import DoubtfulResult, InputError
 from mrfreg.io import destination
 from mrfreg.settings import OUTPUT_GRIDS
 
@@ -37,12 +38,14 @@ def apply(
             else "an image goes to .nii.gz, .nrrd or .mha"
         )
         raise InputError(f"The output's name does not suit the input: {kind}.")
-    carried = api.apply(transform, source, reference, inverse=inverse, labels=labels, grid=grid)
+    with warnings.catch_warnings(record=True) as raised:
+        warnings.simplefilter("always", DoubtfulResult)
+        carried = api.apply(transform, source, reference, inverse=inverse, labels=labels, grid=grid)
     with destination.staged(output.parent) as scratch:
         if api.is_points(source):
             points.write_points(
-                replace(points.read_points(source, "point list"), positions=carried), scratch / output.name
+                replace(points.read_points(source, "point list", 2), positions=carried), scratch / output.name
             )
         else:
             images.write_image(carried, scratch / output.name)
-    return conclude([output], ())
+    return conclude([output], [str(one.message) for one in raised if one.category is DoubtfulResult])

@@ -70,6 +70,10 @@ class Grid:
         """The world position of every voxel, (*shape, 3)."""
         return map_points(self.matrix, np.moveaxis(np.indices(self.shape), 0, -1))
 
+    def lattice(self, count: int) -> Array:
+        """World points (count³, 3) spread evenly from corner to corner."""
+        return self.window(0, (count,) * 3, (np.array(self.shape) - 1) / (count - 1)).points().reshape(-1, 3)
+
     def window(self, first: ArrayLike, shape: ArrayLike, step: ArrayLike = 1.0) -> "Grid":
         """A parallel grid that starts at index `first` of this one and advances by `step` of its voxels."""
         inner = np.diag([*np.broadcast_to(step, 3), 1.0])

@@ -37,8 +37,16 @@ def real_values(values: Array) -> Array:
     return some if limit is None else some[some >= limit]
 
 
+def without_gaps(values: Array, fill: float) -> Array:
+    """Float32 values with `fill` in place of padding and NaN. Values that have none are not copied."""
+    some = some_values(values)
+    limit = padding_limit(some) if some.size else None
+    is_there = np.isfinite(values) if limit is None else (values > limit) & (values < np.inf)
+    return values if is_there.all() else np.where(is_there, values, np.float32(fill))
+
+
 def background(values: Array) -> float:
-    """The value of empty space: the commonest kind of value on the image's faces."""
+    """The value of empty space: the darkest, unless the image's faces are bright."""
     faces = [values.take(end, axis).ravel() for axis in range(3) if values.shape[axis] > 1 for end in (0, -1)]
     rim, real = np.concatenate(faces or [values.ravel()]), real_values(values)
     if not real.size:

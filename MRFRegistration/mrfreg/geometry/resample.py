@@ -4,7 +4,7 @@ import numpy as np
 
 from mrfreg.arrays import Array
 from mrfreg.geometry.grid import Grid, Image, map_points
-from mrfreg.geometry.intensity import background
+from mrfreg.geometry.intensity import background, without_gaps
 from mrfreg.geometry.sampling import warp
 from mrfreg.geometry.transform import Transform
 
@@ -20,7 +20,7 @@ def resample(
     """The moving `image` on the fixed `grid`; with `inverse`, the fixed image on the moving grid.
 
     The voxel type is kept. Where the image has no data the result is `outside`: by default its background,
-    or 0 for `labels`.
+    or 0 for `labels`. Padding and NaN then count as no data.
     """
     result = np.empty(grid.shape, image.values.dtype)
     target = Image(result, grid)
@@ -28,8 +28,8 @@ def resample(
         target = target.in_standard_order()
     fill = 0.0 if labels else background(image.values) if outside is None else outside
     source = image.values if labels else np.ascontiguousarray(image.values, np.float32)
-    if not labels and image.values.dtype.kind == "f" and not np.isfinite(source).all():
-        source = np.where(np.isfinite(source), source, np.float32(fill))
+    if not labels and outside is None:
+        source = without_gaps(source, fill)
     for planes, slab in target.grid.slabs():
         matrix, displacement, axes = _pull(transform, slab, inverse)
         to_index = image.grid.inverse @ matrix

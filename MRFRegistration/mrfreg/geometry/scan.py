@@ -101,6 +101,7 @@ class Scan:
         """The world positions (n, 3) of the anatomy's voxels."""
         return map_points(self.anatomy.grid.matrix, np.argwhere(self.anatomy.values))
 
+    @cached_property
     def without_mask(self) -> "Scan":
         return self if self.mask is None else Scan(self.grid, self.values, self.present)
 

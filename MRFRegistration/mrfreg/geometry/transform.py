@@ -37,6 +37,11 @@ class Transform:
         vectors = np.moveaxis(self.spline.coefficients, 0, -1) @ self.spline.grid.axes.T.astype(np.float32)
         return PlainTransform(self.matrix, Image(np.broadcast_to(vectors, (*grid.shape, 3)), grid))
 
+    @property
+    def is_planar(self) -> bool:
+        """Whether it could be a transform between 2D images, which lie in the plane S = 0."""
+        return bool(np.allclose(self.matrix[2], (0, 0, 1, 0))) and (not self.spline or self.spline.grid.is_flat)
+
     def digest(self) -> str:
         """A fingerprint that survives saving and loading: where a few points go, to a hundredth of a millimetre."""
         grid = self.spline.grid if self.spline else Grid((100, 100, 100), np.eye(4))

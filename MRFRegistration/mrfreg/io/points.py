@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike
@@ -29,14 +30,14 @@ class Points:
     labels: tuple[str, ...]
 
 
-def read_points(source: PointSource, role: str) -> Points:
-    """`source` is a file, or LPS coordinates (n, 3) or (n, 2)."""
+def read_points(source: PointSource, role: str, dimension: int = 3) -> Points:
+    """`source` is a file, or LPS coordinates (n, 3). S may be left out only for images of `dimension` 2."""
     if isinstance(source, str | PathLike):
         path = Path(source)
-        rows = list(_markups(path, role) if path.suffix.lower() == ".json" else _table(path, role))
+        rows = list(_markups(path, role) if path.suffix.lower() == ".json" else _table(path, role, dimension))
     else:
         given = np.asarray(source, float)
-        if given.ndim != 2 or given.shape[1] not in (2, 3):
+        if given.ndim != 2 or given.shape[1] not in (dimension, 3):
             raise InputError(f"The {role} must have one row of L, P and S for each point.")
         rows = [(row, "") for row in np.pad(given, ((0, 0), (0, 3 - given.shape[1])))]
     if not rows:
@@ -62,7 +63,7 @@ def _markups(path: Path, role: str) -> Iterator[tuple[Array, str]]:
         raise InputError(f"The {role} is not a Slicer markups file with a position for each point: {path}") from None
 
 
-def _table(path: Path, role: str) -> Iterator[tuple[Array, str]]:
+def _table(path: Path, role: str, dimension: int) -> Iterator[tuple[Array, str]]:
     text = read_text(path, role)
     lines = text.split("\n")
     header = next(filter(None, (_header(number, line) for number, line in enumerate(lines))), None)
@@ -70,6 +71,8 @@ def _table(path: Path, role: str) -> Iterator[tuple[Array, str]]:
     system = {"0": "RAS", "1": "LPS"}.get(stated[1], stated[1].upper()) if stated else None
     if header is None or not (system := header.system or system):
         raise InputError(f"The {role} does not say whether it is LPS or RAS: head its columns l,p,s or r,a,s: {path}")
+    if len(header.axes) < dimension:
+        raise InputError(f"The {role} has no column for the third coordinate: {path}")
     rows = csv.reader(lines[header.line + 1 :], delimiter=header.delimiter, skipinitialspace=True)
     try:
         for row in rows:
@@ -80,12 +83,16 @@ def _table(path: Path, role: str) -> Iterator[tuple[Array, str]]:
                 or _names(cells) == header.names
             ):
                 continue
+            if all(column < len(cells) and cells[column].strip("()[]") in ("mm", "-") for column in header.axes):
+                continue  # a row of units
             if any(cells[len(header.names) :]) and path.suffix.lower() != ".fcsv":
                 raise InputError(f"{where} has more values than the header has columns; are there decimal commas?")
             position = np.zeros(3)
             for axis, column in enumerate(header.axes):
                 position[axis] = _number(cells[column] if column < len(cells) else "", where)
             label = cells[header.label] if header.label is not None and header.label < len(cells) else ""
+            if label.lower().rstrip(":") in ("total", "sum", "mean", "average"):
+                raise InputError(f"{where} is labelled {label!r}: delete it if it is not a point, or else rename it.")
             yield _SIGNS[system] * position, label
     except csv.Error as error:
         raise InputError(f"The {role} is not a readable table ({error}): {path}") from None
@@ -119,8 +126,9 @@ def _header(number: int, line: str) -> _Header | None:
 
 
 def _plain(cell: str) -> str:
-    """Coordinates are under a thousand millimetres or written without grouping, so a comma is a decimal one."""
-    return cell.replace("\N{MINUS SIGN}", "-").replace(",", ".").removesuffix("mm").strip()
+    """The last comma or point is the decimal mark: a coordinate is never a whole number with grouped thousands."""
+    cell = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-").removesuffix("mm").strip()
+    return re.sub(r"(?<=\d)[ ,.](?=\d{3}[,.]\d)", "", cell).replace(",", ".")
 
 
 def _is_point(cells: list[str], header: _Header) -> bool:

@@ -56,7 +56,7 @@ class Report:
             f"<title>Registration report</title><style>{_STYLE}</style><h1>Registration report</h1>",
             *(f'<p class="doubt"><b>Doubtful.</b> {escape(doubt)}</p>' for doubt in self.doubts),
             ""
-            if self.doubts
+            if self.doubts or any(row.within is False for row in findings(self.figures))
             else '<p class="sound">The automatic checks raised no doubt. Look at the pictures too.</p>',
             self._verdict(),
             f"<h2>Figures</h2>{self._figures()}<h2>Pictures</h2>",
@@ -88,7 +88,9 @@ class Report:
             return f'<img alt="{view}" src="data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}">'
 
         shown = {
-            "Before: the fixed scan in green, the moving scan in magenta.": image("blend", before=True),
+            "Before, as the headers place them: fixed in green, moving in magenta (absent if it lay elsewhere).": image(
+                "blend", before=True
+            ),
             "After: the same.": image("blend"),
             "The moving scan's edges on the fixed scan.": image("edges"),
             "Checkerboard: outlines should run on from tile to tile.": image("checkerboard"),

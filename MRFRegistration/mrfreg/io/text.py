@@ -14,6 +14,8 @@ def read_text(path: Path, role: str) -> str:
         raise InputError(f"The {role} does not exist: {path}")
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"The {role} is past the limit of {MOST_BYTES // 10**6} MB: {path}")
+    if not path.stat().st_size:
+        raise InputError(f"The {role} is empty: {path}")
     try:
         return path.read_text("utf-8-sig")
     except UnicodeDecodeError:
@@ -24,7 +26,7 @@ def read_json(path: Path, role: str) -> Any:
     def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         seen: dict[str, Any] = {}
         for key, value in pairs:
-            if seen.setdefault(key, value) != value:
+            if repr(seen.setdefault(key, value)) != repr(value):
                 raise InputError(f"The {role} gives {key!r} twice, with different values: {path}")
         return seen
 

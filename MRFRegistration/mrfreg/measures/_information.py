@@ -41,6 +41,8 @@ def entropies(counts: Array) -> tuple[Array, Array, Array]:
 class InformationMeasure(Measure):
     """A cost made of the three entropies: over the overlap, or in a labelling over each control point's cells."""
 
+    is_binned = True
+
     @staticmethod
     @abstractmethod
     def cost(fixed: Array, moving: Array, joint: Array) -> Array: ...

@@ -16,6 +16,9 @@ class Measure(ABC):
     stencil: ClassVar[Array] = np.zeros((1, 3))
     """Offsets in voxels at which the linear stage samples around each of its points."""
 
+    is_binned: ClassVar[bool] = False
+    """Whether it works on histograms, and so gains from intensities that are stretched to fill them."""
+
     def __init__(self, fixed: Level, usable: Array, window_voxels: int = 2, noise: float = 0.01) -> None:
         self.fixed = fixed.values
         self.weight = usable.astype(np.float32)
@@ -48,7 +51,7 @@ class Measure(ABC):
 
 
 def mean_of_present(costs: Array) -> Array:
-    """The mean of each row without its NaNs; infinite if nothing else is left."""
+    """The mean of each row without its NaNs; huge if nothing else is left."""
     present = ~np.isnan(costs)
     count = present.sum(1)
-    return np.where(count > 0, np.where(present, costs, 0).sum(1, dtype=float) / np.maximum(count, 1), np.inf)
+    return np.where(count > 0, np.where(present, costs, 0).sum(1, dtype=float) / np.maximum(count, 1), 1e3)

@@ -7,20 +7,21 @@ import numpy as np
 from scipy.linalg import sqrtm
 
 from mrfreg.arrays import Array
+from mrfreg.geometry.grid import map_points
 from mrfreg.geometry.scan import Scan
+from mrfreg.models import motions
 from mrfreg.models.linear import register_linear
-from mrfreg.models.search import Search
+from mrfreg.models.search import CLEAR_AGREEMENT, NEAR_TIE, Search
 from mrfreg.progress import Progress
 from mrfreg.settings import LinearSettings
 
-_CLEAR, _WEAK = 0.42, 0.15
-"""Edge agreements: CT and MR reach about 0.6, PET and MR 0.3, ultrasound and MR 0.15."""
-_NEAR_TIE, _SPOILT = 0.85, 0.8
-_MOST_STARTS = 4
+_FAINT_AGREEMENT, _SPOILT = 0.15, 0.8
+_MOST_STARTS = 5
+_AGREED_SHARE = 0.4
 
 
 def align(
-    scans: tuple[Scan, Scan], search: Search, starts: Array, settings: LinearSettings, progress: Progress,
+    search: Search, starts: Array, settings: LinearSettings, progress: Progress,
     steering: Callable[[Array], Array] | None,
 ) -> Array:  # fmt: skip
     """Linear results (n, 4, 4) from `starts`, the one to use first.
@@ -31,23 +32,51 @@ def align(
     """
     if settings.model == "none":
         return starts[:1]
+    scans = search.scans
     entropy = replace(settings, measure=settings.measure.replace("auto", "ecc"))
     first = register_linear(*scans, starts[0], entropy, progress, steering)
-    if settings.measure != "auto" or search.is_masked:
+    if settings.measure != "auto":
         return first[None]
     agreement, merit = search.evidence(np.concatenate([first[None], starts]))
-    if agreement[0] > max(_CLEAR, _SPOILT * agreement[1]):
+    if agreement[0] > max(CLEAR_AGREEMENT, _SPOILT * agreement[1]):
         return first[None]
 
     def refined(poses: Array, settings: LinearSettings) -> list[Array]:
         return [register_linear(*scans, pose, settings, Progress(), steering) for pose in poses]
 
     edges = replace(settings, measure="ngf", reach_mm=3 * settings.reach_mm, voxel_mm=2 * settings.voxel_mm)
-    if agreement[0] < max(_WEAK, _SPOILT * agreement[1]):
+    if agreement[0] < max(_FAINT_AGREEMENT, _SPOILT * agreement[1]):
         return search.ranked(np.array([first, *refined(starts[:_MOST_STARTS], edges)]))
-    is_rival = (merit[1:] > _NEAR_TIE * merit[1]) & (search.apart_mm(starts, first) > search.voxel_mm)
+    is_rival = (merit[1:] > NEAR_TIE * merit[1]) & (search.apart_mm(starts, first) > search.voxel_mm)
     poses = search.ranked(np.array([first, *refined(starts[is_rival][: _MOST_STARTS - 1], entropy)]))
     (second,) = refined(poses[:1], replace(edges, reach_mm=settings.reach_mm, levels=min(settings.levels, 2)))
     if search.apart_mm(second, poses[0]) < 1.5 * search.voxel_mm:
-        poses[0] = poses[0] @ sqrtm(np.linalg.inv(poses[0]) @ second).real
+        poses[0] = _halfway(poses[0], second)
     return poses
+
+
+def focus(
+    scans: tuple[Scan, Scan], whole: Array, settings: LinearSettings, progress: Progress,
+    steering: Callable[[Array], Array] | None,
+) -> Array | None:  # fmt: skip
+    """Refines the pose `whole` within a small mask. None if the mask holds too little to decide the pose.
+
+    Any measure finds some optimum in a featureless region. It is believed only if an unlike measure finds it too.
+    """
+    own = replace(settings, measure=settings.measure.replace("auto", "ecc"))
+    other = replace(settings, measure="ecc" if own.measure == "ngf" else "ngf")
+    first, second = (
+        register_linear(*scans, whole, chosen, part, steering)
+        for chosen, part in ((own, progress), (other, Progress()))
+    )
+    is_fixed = scans[0].mask is not None
+    points = scans[0].anatomy_points if is_fixed else map_points(np.linalg.inv(whole), scans[1].anatomy_points)
+    apart_mm, moved_mm = motions.apart_mm(np.array([second, whole]), first, points)
+    thickest_mm = max(scan.grid.spacing_mm[scan.grid.wide].max() for scan in scans)
+    if apart_mm > max(settings.voxel_mm, 0.6 * thickest_mm, _AGREED_SHARE * moved_mm):
+        return None
+    return _halfway(first, second) if settings.measure == "auto" else first
+
+
+def _halfway(first: Array, second: Array) -> Array:
+    return np.asarray(first @ sqrtm(np.linalg.inv(first) @ second).real)

@@ -58,7 +58,7 @@ class LevelProblem:
         self._inertia = (weight * level.grid_mm**2 + 1e-3) * (
             _ANCHOR / min(pair.fixed.size_mm, pair.moving.size_mm)
         ) ** 2
-        self._springs = pair.springs(nodes, settings.point_weight)
+        self._springs = pair.springs(nodes, settings.point_weight, settings.stiffness * settings.deformable.smoothness)
         self._weights = np.full(len(self._edges), weight)
         if (local := pair.tissue.stiffness_at(nodes)) is not None:
             self._weights *= np.sqrt(local.reshape(-1)[self._edges].prod(1))

@@ -68,4 +68,6 @@ def describe(settings: Settings, dimension: int = 3) -> str:
             f"Grid of {level.grid_mm:.3g} mm: {labels:,} labels, "
             f"reaching {level.steps * level.step_mm:.3g} mm in steps of {level.step_mm:.3g} mm."
         )
+    if settings.model == "bspline" and settings.caution:
+        lines.append("Caution makes the grid coarser if the scans are unlike.")
     return "\n".join(lines)

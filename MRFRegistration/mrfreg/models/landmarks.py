@@ -13,6 +13,8 @@ _LINEAR_COST = 0.002
 """Per pair and squared millimetre, in the units of a linear measure."""
 _PULL_MM2 = 1500.0
 """A pair pulls as hard as an image edge of this area does. Within `_SLACK_MM` of its target the pull fades."""
+_PULL_MM = 600.0
+"""And as hard again as the smoothness resists a correction of about 15 mm, however stiff that is."""
 _SLACK_MM = 1.0
 
 
@@ -44,7 +46,7 @@ class PointPairs:
 class Springs:
     """The pairs as forces on one grid of control points, in the units of a cost averaged over a control cell."""
 
-    def __init__(self, pairs: PointPairs, matrix: Array, nodes: Grid, weight: float) -> None:
+    def __init__(self, pairs: PointPairs, matrix: Array, nodes: Grid, weight: float, smoothness: float) -> None:
         wanted = map_points(np.linalg.inv(matrix), pairs.moving) - pairs.fixed
         self._wanted = wanted @ np.linalg.inv(nodes.axes).T * nodes.wide
         self._points, self._shape = pairs.fixed, nodes.shape
@@ -56,7 +58,8 @@ class Springs:
             shares = along[0][near[0]] * along[1][near[1]] * along[2][near[2]]
             self._supports.append((np.ravel_multi_index(near, nodes.shape).ravel(), shares.ravel()))
         dimension = nodes.wide.sum()
-        self._pull = weight * _PULL_MM2 ** ((dimension - 1) / 2) / nodes.spacing_mm[nodes.wide].prod()
+        against_images = _PULL_MM2 ** ((dimension - 1) / 2) / nodes.spacing_mm[nodes.wide].prod()
+        self._pull = weight * (against_images + _PULL_MM * smoothness / nodes.spacing_mm[nodes.wide].min() ** 2)
 
     def add_costs(self, spline: Spline, vectors: Array, unary: Array) -> None:
         """Adds to `unary` (nodes, labels) the distance each pair would be left at by each label of `vectors`."""

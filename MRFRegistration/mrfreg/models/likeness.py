@@ -40,14 +40,18 @@ def likeness(pair: Pair, grid_mm: float) -> float:
     return float(min(1 - left / max(chance, 1e-9), _ACROSS_MODALITIES + 0.4 * max(1 - cost, 0)))
 
 
-def cautious(settings: Settings, found: float) -> Settings:
+def cautious(settings: Settings, found: float, coarsens: bool = True) -> Settings:
     """Stiffens unlike scans and coarsens their grid, and softens like ones.
 
-    The labelling is stiffened less than the polish, since it must still find large motion.
+    The labelling is stiffened less than the polish, since it must still find large motion. Steering points need
+    the grid as it is, since on a coarse one they would drag distant tissue along.
     """
     factor = float(np.clip((_USUAL / max(found, 0.01)) ** settings.caution, *_FACTORS))
     deformable = replace(settings.deformable, smoothness=settings.deformable.smoothness * factor**0.5)
     polish = replace(settings.polish, smoothness=settings.polish.smoothness * factor)
     return replace(
-        settings, grid_spacing_mm=settings.grid_spacing_mm * max(factor, 1) ** 0.5, deformable=deformable, polish=polish
+        settings,
+        grid_spacing_mm=settings.grid_spacing_mm * max(factor, 1) ** (0.5 * coarsens),
+        deformable=deformable,
+        polish=polish,
     )

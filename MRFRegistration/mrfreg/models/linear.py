@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mrfreg.arrays import Array
-from mrfreg.geometry.scan import Scan, blur_to_match
+from mrfreg.geometry.scan import Level, Scan, blur_to_match
 from mrfreg.measures import Measure, measure_named
 from mrfreg.models import motions
 from mrfreg.models.driver import Step, descend
@@ -62,6 +62,8 @@ def _fit(
         points = points[~np.isnan(read(other, points, matrix))]
         if len(points) < _FEWEST_POINTS:
             break
+        if measure.is_binned and (fixed.mask is not None or moving.mask is not None):
+            own, other = _stretched(own, read(own, points)), _stretched(other, read(other, points, matrix))
         stencil = voxel_mm * (measure.stencil * fixed.grid.wide) @ fixed.grid.axes.T
         samples = Samples.of(own, other, points[:, None] + stencil)
         if len(samples.values) < _FEWEST_POINTS:
@@ -73,6 +75,12 @@ def _fit(
         part = progress.level(level, settings.levels)
         matrix = descend(matrix, problem.step, expansion.solve, settings.cycles, settings.refinement, part, fine_enough)
     return matrix
+
+
+def _stretched(level: Level, samples: Array) -> Level:
+    """On the range of the samples. Within a mask that may be a sliver of the scan's own, as soft tissue is on CT."""
+    low, high = np.percentile(np.nan_to_num(samples), [0.5, 99.5]).tolist()
+    return Level(level.grid, np.clip((level.values - low) / max(high - low, 1e-4), 0, 1.2), level.usable)
 
 
 @dataclass(frozen=True, eq=False)

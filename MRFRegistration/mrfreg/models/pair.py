@@ -39,8 +39,8 @@ class Pair:
         on_fixed, on_moving = blur_to_match(self.fixed.grid, self.moving.grid, self.matrix)
         return self.fixed.on(grid, np.maximum(voxel_mm, on_fixed)), self.moving.level(voxel_mm, on_moving)
 
-    def springs(self, nodes: Grid, weight: float) -> Springs | None:
-        return Springs(self.points, self.matrix, nodes, weight) if self.points else None
+    def springs(self, nodes: Grid, weight: float, smoothness: float) -> Springs | None:
+        return Springs(self.points, self.matrix, nodes, weight, smoothness) if self.points else None
 
     def pull(self, moving: Level, grid: Grid, displacement: Array, **buffers: Any) -> Array:
         """The moving level at the voxels of `grid`, displaced. `buffers` are `warp`'s `gradient` and `out`."""

@@ -55,7 +55,7 @@ class _Objective:
         self._to_nodes = Separable([basis.T / n for basis, n in zip(bases, per_cell, strict=True)], reuse=True)
         self._cell_voxels, self._settings = per_cell.prod(), settings
         self._local, self.bodies = pair.tissue.stiffness_at(spline.grid), pair.tissue.bodies(spline.grid, pair.matrix)
-        self._springs = pair.springs(spline.grid, settings.point_weight)
+        self._springs = pair.springs(spline.grid, settings.point_weight, settings.stiffness * own.smoothness)
 
     def __call__(self, spline: Spline) -> tuple[float, Array]:
         """The objective and its gradient."""

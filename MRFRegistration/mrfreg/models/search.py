@@ -1,6 +1,6 @@
 """Finds poses worth starting from: edges vote over all poses, mutual information refines the best, both rank them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,6 +13,12 @@ from mrfreg.models.edges import EdgeAgreement
 from mrfreg.models.samples import Samples, bulk_ratio, scatter
 from mrfreg.progress import Progress
 
+RIVAL_VOXELS = 2.5
+"""Poses further apart than this many of the search's voxels are different answers."""
+NEAR_TIE = 0.87
+"""On unrelated scans the best rival has more than this share of the winner's merit, and on true pairs less."""
+CLEAR_AGREEMENT = 0.42
+"""CT and MR reach an edge agreement of about 0.6, PET and MR 0.3, ultrasound and MR 0.15."""
 _ROTATIONS = 2500
 _MOST_SHIFTS = 60_000
 _ROUNDS = ((160, 1.0, 1000, 6), (40, 0.7, 2500, 6), (10, 0.5, 6000, 8))
@@ -43,10 +49,29 @@ class Search:
         voxel_mm = _radius_mm(probe) / (16 if probe.grid.is_flat else 9)
         return Search(probe, target, swapped, max(voxel_mm, (sides.prod() / _MOST_SHIFTS) ** (1 / len(sides))), headers)
 
+    @property
+    def scans(self) -> tuple[Scan, Scan]:
+        """The fixed and the moving scan, as searched."""
+        return (self.target, self.probe) if self.swapped else (self.probe, self.target)
+
     def candidates(self, may_turn: bool, progress: Progress) -> Array:
-        """A few locally best rigid poses (n, 4, 4), the most credible first. Without `may_turn`, only shifts."""
+        """A few locally best rigid poses (n, 4, 4), the most credible first. Without `may_turn`, only shifts.
+
+        Where the evidence is faint and no pose stands out, a second and closer look adds more.
+        """
         if self.probe.grid.is_flat != self.target.grid.is_flat:  # a slice could lie anywhere in a volume
             return np.empty((0, 4, 4))
+        found = self._look(may_turn, progress)
+        agreement, merit = self.evidence(found)
+        is_far = self.apart_mm(found, found[0]) > RIVAL_VOXELS * self.voxel_mm
+        if agreement[0] > CLEAR_AGREEMENT or merit[is_far].max(initial=0) < NEAR_TIE * merit[0]:
+            return found
+        closer = replace(self, voxel_mm=0.8 * self.voxel_mm)._look(may_turn, progress.part(1, 1))
+        return _distinct(
+            self.ranked(np.concatenate([found, closer])), self.scans[0].anatomy_points, self.voxel_mm, 2 * len(found)
+        )
+
+    def _look(self, may_turn: bool, progress: Progress) -> Array:
         given, points = self._oriented(self.headers), self.probe.anatomy_points
         directions, model = motions.plane_or_space(self.probe.grid), "rigid" if may_turn else "translation"
         basis = motions.generators(

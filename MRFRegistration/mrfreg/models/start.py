@@ -42,7 +42,7 @@ def search_between(fixed: Scan, moving: Scan) -> Search:
     """A mask around a small target says nothing about the overall pose, so the search looks past it."""
 
     def searched(scan: Scan) -> Scan:
-        whole = scan.without_mask()
+        whole = scan.without_mask
         return whole if len(scan.anatomy_points) < _SMALL_MASK * len(whole.anatomy_points) else scan
 
     scans = searched(fixed), searched(moving)

@@ -37,7 +37,7 @@ def load(source: PresetSource) -> Settings:
 def from_stored(stored: object) -> Settings:
     if not isinstance(stored, dict) or not isinstance(stored.get("settings"), dict):
         raise InputError('The preset file has no "settings": `mrfreg presets general` prints one to start from.')
-    if stored.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+    if str(stored.get("format_version", FORMAT_VERSION)) != str(FORMAT_VERSION):
         raise InputError(f"The preset file has format version {stored['format_version']!r}: it needs a newer release.")
     known = {"format", "format_version", "description", "settings"}
     if stored.get("format") != "mrfreg-report" and (stray := sorted(set(stored) - known)):

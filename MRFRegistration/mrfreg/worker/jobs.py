@@ -10,6 +10,7 @@ from mrfreg import presets
 from mrfreg.applications import carry, evidence, phantom, qa
 from mrfreg.applications.register import Inputs, Registration
 from mrfreg.applications.views import Views
+from mrfreg.errors import InputError
 from mrfreg.geometry.grid import Grid, Image
 from mrfreg.geometry.resample import resample
 from mrfreg.geometry.scan import Scan, prepare
@@ -49,7 +50,9 @@ class Jobs:
             "transform": outcome.transform.plain(),
             "doubts": outcome.doubts,
             "settings": outcome.settings.as_dict(),
-            "figures": qa.evaluate(*outcome.scans, outcome.transform, self._checks(arguments)),
+            "figures": qa.evaluate(
+                *outcome.scans, outcome.transform, self._checks(arguments | {"guidance": inputs.guidance})
+            ),
         }
 
     def outputs(self, arguments: Arguments, listener: Listener) -> Arguments:
@@ -91,6 +94,10 @@ class Jobs:
             return carry.output_grid(arguments["grid"], reference, image.grid, transform, inverse)
 
         points = np.reshape(cargo.get("points", ()), (-1, 3))
+        source = self._get(arguments, "fixed" if inverse else "moving").grid
+        lattices = [image.grid.lattice(9) for image in (*cargo.get("images", ()), *cargo.get("contours", ()))]
+        if not source.contains(np.concatenate([points, *lattices])).any():
+            raise InputError(f"This lies outside the {'fixed' if inverse else 'moving'} scan: check the direction.")
         return {
             "images": [
                 resample(image, transform, grid_for(image), cargo["labels"], inverse)
@@ -119,7 +126,7 @@ class Jobs:
     def _checks(self, arguments: Arguments, reverse: Transform | None = None) -> qa.Checks:
         structures = exchange.decode(arguments["structures"], self._folder)
         compared = tuple(qa.Structures(fixed, moving, {1: name} if name else {}) for name, fixed, moving in structures)
-        return qa.Checks(self._get(arguments, "check_points", _pairs), compared, reverse)
+        return qa.Checks(self._get(arguments, "check_points", _pairs), compared, reverse, tuple(arguments["guidance"]))
 
     def _scans(self, arguments: Arguments) -> tuple[Scan, Scan]:
         def scan(role: str) -> Scan:
