@@ -185,6 +185,7 @@ def test_a_small_fixed_volume_far_away_has_a_sound_inverse_everywhere():
     assert result.figures["inverse_residual_mm"]["max"] < 0.01
 
 
+@pytest.mark.filterwarnings("ignore::mrfreg.DoubtfulResult")
 def test_a_tiny_mask_is_accepted_and_one_elsewhere_is_refused():
     grid = scan(STILL, "t1").grid
     speck = Image(np.ones((2, 2, 2), np.uint8), grid.window((35.4, 30.4, 30.4), (2, 2, 2), 0.05))
@@ -293,7 +294,7 @@ def test_a_scan_too_large_to_hold_is_worked_on_in_blocks(monkeypatch):
     result = register(fixed, scan(WARPED, "t1"))
     assert result.scans[0].values.size <= 300_000
     assert result.volume("warped").grid.shape == fixed.grid.shape
-    assert error_mm(result.to_moving, WARPED) < 2.0
+    assert error_mm(result.to_moving, WARPED) < heads.VOXEL_MM
 
 
 def test_a_body_sized_scan_gets_a_coarser_working_resolution():

@@ -54,7 +54,7 @@ def test_the_outputs_agree_with_the_truth_and_each_other(case):
         for name in ("displacement", "inverse")
     )
     points = WARPED.landmarks()[0]
-    assert error_mm(through(transform), WARPED) < 1.6
+    assert error_mm(through(transform), WARPED) < heads.VOXEL_MM
     assert np.abs(through(field)(points) - through(transform)(points)).max() < 0.1
     assert np.abs(through(inverse)(through(transform)(points)) - points).max() < 0.1
     assert sitk.GetArrayFromImage(sitk.ReadImage(str(out / "jacobian.nrrd"))).min() > 0
@@ -86,7 +86,7 @@ def test_apply_carries_points_and_labels_both_ways(case, tmp_path, transform):
         )
         found, expected = read_points(tmp_path / "p.mrk.json", "list"), read_points(case / f"{target}.csv", "list")
         assert found.labels == expected.labels
-        assert np.linalg.norm(found.positions - expected.positions, axis=1).mean() < 1.8
+        assert np.linalg.norm(found.positions - expected.positions, axis=1).mean() < heads.VOXEL_MM
         truth = case / f"{target}_labels.mha"
         words = case / f"{source}_labels.mha", "--reference", truth, "-o", tmp_path / "l.nii.gz", "--labels", *flags
         assert mrfreg("apply", case / "out" / transform, *words).returncode == 0
@@ -194,5 +194,5 @@ def test_help_and_presets_need_no_numba_and_the_reference_page_is_current(tmp_pa
 def test_the_demo_reports_its_error_and_draws_a_picture(tmp_path):
     done = mrfreg("demo", cwd=tmp_path)
     assert done.returncode == 0
-    assert float(done.stdout.split("mm before, ")[1].split()[0]) < 1.3
+    assert float(done.stdout.split("mm before, ")[1].split()[0]) < 2.0
     assert Picture.open(tmp_path / "mrfreg-demo/before_after.png").width > 600

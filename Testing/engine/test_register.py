@@ -103,7 +103,7 @@ def test_every_preset_aligns_the_phantom_without_folding(preset):
 
 
 def test_the_default_does_not_bend_what_is_aligned():
-    assert error_mm(register(scan(STILL, "ct"), scan(MOVED, "t1")).to_moving, MOVED) < 1.0
+    assert error_mm(register(scan(STILL, "ct"), scan(MOVED, "t1")).to_moving, MOVED) < heads.VOXEL_MM / 2
     assert error_mm(register(scan(STILL, "t1"), scan(STILL, "t1")).to_moving, STILL) < 0.15
 
 

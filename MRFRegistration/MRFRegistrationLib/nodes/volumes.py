@@ -82,9 +82,11 @@ def fill(node: Node, image: Image) -> None:
 
 
 def fill_field(node: Node, field: Image) -> None:
-    """The node holds RAS vectors. Marking them as spatial makes Slicer save them as the LPS ones that ITK expects."""
+    """Turns the field into the RAS vectors that a node holds. Marked as spatial, they are saved as ITK's LPS ones."""
     node.SetVoxelVectorType(slicer.vtkMRMLVolumeNode.VoxelVectorTypeSpatial)
-    fill(node, Image(field.values * space.SIGNS.astype(np.float32), field.grid))
+    for component in (0, 1):
+        np.negative(field.values[..., component], out=field.values[..., component])
+    fill(node, field)
 
 
 def look_like(node: Node, model: Node) -> None:

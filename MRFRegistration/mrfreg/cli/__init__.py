@@ -1,5 +1,6 @@
 """The `mrfreg` command. Each command imports the engine only when it runs, so that help is instant."""
 
+import gc
 import os
 import sys
 import warnings
@@ -24,6 +25,7 @@ def commands() -> None:
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin on the engine's cores
     warnings.simplefilter("ignore", DoubtfulResult)  # doubts are printed at the end
+    gc.set_threshold(200_000)  # importing and compiling make millions of objects, and little garbage
     _silence_libraries()
     try:
         sys.exit(commands(prog_name="mrfreg", standalone_mode=False))

@@ -43,7 +43,7 @@ class _Lattice:
     def check(self, coefficients: Array, wanted: Array, folded: Array, out: Array | None = None) -> None:
         """Looks near the `wanted` control points, and marks in `folded` those near too small a determinant."""
         out = np.empty((0, 0, 0), np.float32) if out is None else out
-        run_slabs(_determinants, self.shape[0], coefficients, *self._tables, wanted, folded, out)
+        run_slabs(_determinants, self.shape[0], coefficients, *self._tables, wanted, wanted.any(2), folded, out)
 
 
 def determinants(spline: Spline, grid: Grid) -> Array:
@@ -109,7 +109,7 @@ def _mix(rows: Array, first: int, weights: Array, total: Array) -> None:
 @kernel
 def _determinants(
     start: int, stop: int, coefficients: Array, first: tuple[Array, ...], weights: tuple[Array, ...],
-    nearest: tuple[Array, ...], wanted: Array, folded: Array, out: Array,
+    nearest: tuple[Array, ...], wanted: Array, wanted_rows: Array, folded: Array, out: Array,
 ) -> None:  # fmt: skip
     _, depth, height, width = coefficients.shape
     stacks, planes = coefficients.reshape(3, depth, -1), np.empty((2, 3, height * width), np.float32)
@@ -121,7 +121,7 @@ def _determinants(
             _mix(stacks[component], first[0][z], weights[0][order, z], planes[order, component])
         for y in range(len(first[1])):
             wanted_row, folded_row = wanted[nearest[0][z], nearest[1][y]], folded[nearest[0][z], nearest[1][y]]
-            if not wanted_row.any():
+            if not wanted_rows[nearest[0][z], nearest[1][y]]:
                 continue
             for part in range(9):
                 by, component = divmod(part, 3)

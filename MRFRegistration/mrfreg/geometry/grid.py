@@ -126,8 +126,8 @@ class Image:
         """A view whose array axes run most nearly along S, P and L, so that storage order cannot affect a result."""
         axes = self.grid.axes[::-1]
         order = max(itertools.permutations(range(3)), key=lambda order: np.abs(axes[range(3), order]).sum())
-        values = self.values.transpose(order)
-        grid = Grid(values.shape, self.grid.matrix[:, [*order, 3]])
+        values = self.values.transpose(*order, *range(3, self.values.ndim))
+        grid = Grid(values.shape[:3], self.grid.matrix[:, [*order, 3]])
         backward = axes[range(3), order] < 0
         grid = grid.window(backward * (np.array(grid.shape) - 1), grid.shape, np.where(backward, -1, 1))
         return Image(np.flip(values, tuple(np.flatnonzero(backward))), grid, self.dimension)

@@ -62,20 +62,23 @@ class Transform:
     def displacement(self, grid: Grid, inverse: bool = False) -> Array:
         """T(p) - p at each voxel, as float32 (*grid.shape, 3). With `inverse`, the same for the inverse map."""
         result = np.empty((*grid.shape, 3), np.float32)
-        for planes, slab in grid.slabs():
-            if inverse and self.spline:
-                points = slab.points()
-                result[planes] = self.to_fixed(points.reshape(-1, 3)).reshape(points.shape) - points
-                continue
-            linear = ((np.linalg.inv(self.matrix) if inverse else self.matrix) - np.eye(4))[:3] @ slab.matrix
-            z, y, x = (np.outer(np.arange(count), linear[:, axis]) for axis, count in enumerate(slab.shape))
-            np.add(
-                z[:, None, None].astype(np.float32), (y[:, None] + x + linear[:, 3]).astype(np.float32), result[planes]
-            )
-            if self.spline:
-                to_world = (self.matrix[:3, :3] @ self.spline.grid.axes).astype(np.float32)
-                result[planes] += (self.spline.on(slab).reshape(3, -1).T @ to_world.T).reshape(*slab.shape, 3)
+        standard = Image(result, grid).in_standard_order()  # in which the fixed grid is parallel to the control points
+        for planes, slab in standard.grid.slabs():
+            standard.values[planes] = self._inverse_displacement(slab) if inverse else self._displacement(slab)
         return result
+
+    def _displacement(self, grid: Grid) -> Array:
+        linear = (self.matrix - np.eye(4))[:3] @ grid.matrix
+        z, y, x = (np.outer(np.arange(count), linear[:, axis]) for axis, count in enumerate(grid.shape))
+        result: Array = z[:, None, None].astype(np.float32) + (y[:, None] + x + linear[:, 3]).astype(np.float32)
+        if self.spline:
+            to_world = (self.matrix[:3, :3] @ self.spline.grid.axes).astype(np.float32)
+            result += (self.spline.on(grid).reshape(3, -1).T @ to_world.T).reshape(result.shape)
+        return result
+
+    def _inverse_displacement(self, grid: Grid) -> Array:
+        points = grid.points()
+        return np.asarray(self.to_fixed(points.reshape(-1, 3)).reshape(points.shape) - points)
 
     def jacobian(self, grid: Grid) -> Array:
         """The local ratio of moving volume to fixed volume, at each voxel of a grid in the fixed scan."""

@@ -37,8 +37,9 @@ class Cells:
         sums = np.zeros((*cells, len(self.shifts)), np.float32)
         widen = ((0, 0), (0, 0), (0, width - fixed.shape[2]))  # so that a run of rows is one run in both images
         rows = [np.pad(array, widen).reshape(len(array), -1) for array in (fixed, weight)]
+        is_used = weight.reshape(cells[0], self.size[0], cells[1], -1).any((1, 3))
         offsets = (self.shifts + self.margin) @ np.array([height * width, width, 1])
-        arguments = *rows, padded.reshape(-1), height, width, offsets, self.size, kind, table, sums
+        arguments = *rows, padded.reshape(-1), height, width, offsets, self.size, is_used, kind, table, sums
         run_slabs(_sum_cells, cells[0] * cells[1], *arguments)
         for axis in np.flatnonzero(np.array(fixed.shape) > 1).tolist():
             sums = _to_nodes(sums, axis)
@@ -93,7 +94,7 @@ def _compare(fixed: np.float32, moving: np.float32, kind: int) -> np.float32:
 @kernel
 def _sum_cells(
     start: int, stop: int, fixed: Array, weight: Array, moving: Array, height: int, width: int, offsets: Array,
-    size: Array, kind: int, table: Array, sums: Array,
+    size: Array, is_used: Array, kind: int, table: Array, sums: Array,
 ) -> None:  # fmt: skip
     _, rows, columns, _ = sums.shape
     depth, tall, long = size[0], size[1], size[2]
@@ -102,7 +103,7 @@ def _sum_cells(
     for job in range(start, stop):
         i, j = divmod(job, rows)
         first = j * tall * width
-        if not weight[i * depth : (i + 1) * depth, first : first + run].any():
+        if not is_used[i, j]:
             continue
         for label in range(len(offsets)):
             for x in range(run):

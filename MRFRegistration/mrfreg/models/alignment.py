@@ -61,7 +61,8 @@ def focus(
 ) -> Array | None:  # fmt: skip
     """Refines the pose `whole` within a small mask. None if the mask holds too little to decide the pose.
 
-    Any measure finds some optimum in a featureless region. It is believed only if an unlike measure finds it too.
+    Any measure finds some optimum in a featureless region. It is believed only if an unlike measure finds it too,
+    or if it is the whole scan's pose in all but name.
     """
     own = replace(settings, measure=settings.measure.replace("auto", "ecc"))
     other = replace(settings, measure="ecc" if own.measure == "ngf" else "ngf")
@@ -73,8 +74,9 @@ def focus(
     points = scans[0].anatomy_points if is_fixed else map_points(np.linalg.inv(whole), scans[1].anatomy_points)
     apart_mm, moved_mm = motions.apart_mm(np.array([second, whole]), first, points)
     thickest_mm = max(scan.grid.spacing_mm[scan.grid.wide].max() for scan in scans)
-    if apart_mm > max(settings.voxel_mm, 0.6 * thickest_mm, _AGREED_SHARE * moved_mm):
-        return None
+    tolerance_mm = max(settings.voxel_mm, 0.6 * thickest_mm)
+    if apart_mm > max(tolerance_mm, _AGREED_SHARE * moved_mm):
+        return first if moved_mm < tolerance_mm / 2 else None
     return _halfway(first, second) if settings.measure == "auto" else first
 
 

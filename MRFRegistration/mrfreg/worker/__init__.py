@@ -21,7 +21,7 @@ from typing import Any, TextIO
 from mrfreg.errors import Cancelled, InputError, Stopped
 from mrfreg.progress import Update, interruptible
 
-_PREVIEW_SECONDS = 0.7
+_PREVIEW_SECONDS = 1.0
 
 
 def main(folder: str, kernel_cache: str) -> None:
