@@ -3,13 +3,19 @@ import json
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import click
 
 FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 _FILES = ("fixed", "moving", "fixed_mask", "fixed_labels", "moving_labels", "fixed_points", "moving_points")
+# A process inherits its parent's peak memory, so each run is started from a small one.
+_MEASURE = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+status = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL).returncode
+print([status, time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss])
+"""
 
 
 def load_cases(folder, patterns):
@@ -25,8 +31,7 @@ def run_register(case, output, *words, environment=None):
     command = [sys.executable, "-m", "mrfreg", "register", case["fixed"], case["moving"], "-o", output]
     command += ["--preset", case.get("preset", "general"), *words]
     command += ["--fixed-mask", case["fixed_mask"]] if "fixed_mask" in case else []
-    began = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | (environment or {}))
-    _, status, usage = os.wait4(process.pid, 0)
-    peak_gb = usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
-    return os.waitstatus_to_exitcode(status), time.perf_counter() - began, peak_gb
+    measured = [sys.executable, "-c", _MEASURE, *command]
+    done = subprocess.run(measured, stdout=subprocess.PIPE, env=os.environ | (environment or {}), check=True)
+    status, seconds, peak = json.loads(done.stdout)
+    return status, seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e9

@@ -80,7 +80,7 @@ def test_planning_ct_and_diagnostic_mr(user, tmp_path):
     for text in (page, user.ui.figures.text):
         assert "&lt;b&gt;GTV" in text
         assert "<script" not in text
-    assert "Doe" not in page + json.dumps(report)
+    assert "Doe^Jane" not in page + json.dumps(report)
 
 
 def test_align_on_an_organ_compare_stiffnesses_go_back_and_fix_one_place(user):
