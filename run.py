@@ -17,7 +17,7 @@ TASKS = {
     "demo": ("", [["mrfreg", "demo"]]),
     "test": ("[test]", [["pytest"]]),
     "check": ("[test]", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]]),
-    "benchmark": ("", [["python", str(ROOT / "Testing" / "benchmark")]]),
+    "benchmark": ("[benchmark]", [["python", str(ROOT / "Testing" / "benchmark")]]),
 }
 
 
@@ -42,7 +42,7 @@ def main() -> int:
     set_up(extra)
     for program, *arguments in commands:
         command = [str(PROGRAMS / program), *arguments, *sys.argv[2:]]
-        if status := subprocess.run(command, cwd=ROOT if extra else None).returncode:
+        if status := subprocess.run(command, cwd=ROOT if extra == "[test]" else None).returncode:
             return status
     return 0
 

@@ -20,6 +20,7 @@ set(MODULE_PYTHON_SCRIPTS
   MRFRegistrationLib/panel/history.py
   MRFRegistrationLib/panel/inputs.py
   MRFRegistrationLib/panel/plot.py
+  MRFRegistrationLib/panel/priors.py
   MRFRegistrationLib/panel/running.py
   MRFRegistrationLib/panel/state.py
   MRFRegistrationLib/panel/steering.py
@@ -37,10 +38,12 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/applications/carry.py
   mrfreg/applications/evidence.py
   mrfreg/applications/findings.py
+  mrfreg/applications/learning.py
   mrfreg/applications/limits.py
   mrfreg/applications/phantom.py
   mrfreg/applications/qa.py
   mrfreg/applications/register.py
+  mrfreg/applications/uncertainty.py
   mrfreg/applications/views.py
   mrfreg/arrays.py
   mrfreg/cli/__init__.py
@@ -48,6 +51,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/cli/demo.py
   mrfreg/cli/evaluate.py
   mrfreg/cli/presets.py
+  mrfreg/cli/prior.py
   mrfreg/cli/register.py
   mrfreg/cli/terminal.py
   mrfreg/errors.py
@@ -74,6 +78,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/io/outputs.py
   mrfreg/io/pictures.py
   mrfreg/io/points.py
+  mrfreg/io/priors.py
   mrfreg/io/report.py
   mrfreg/io/text.py
   mrfreg/io/transforms.py
@@ -97,13 +102,16 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/models/driver.py
   mrfreg/models/edges.py
   mrfreg/models/ffd.py
+  mrfreg/models/label_spaces.py
   mrfreg/models/labels.py
   mrfreg/models/landmarks.py
+  mrfreg/models/likelihood.py
   mrfreg/models/likeness.py
   mrfreg/models/linear.py
   mrfreg/models/motions.py
   mrfreg/models/pair.py
   mrfreg/models/polish.py
+  mrfreg/models/prior.py
   mrfreg/models/samples.py
   mrfreg/models/search.py
   mrfreg/models/start.py
@@ -111,17 +119,36 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/models/voting.py
   mrfreg/mrf/__init__.py
   mrfreg/mrf/energy.py
+  mrfreg/mrf/flips.py
+  mrfreg/mrf/marginals.py
+  mrfreg/mrf/messages.py
+  mrfreg/mrf/moves.py
+  mrfreg/mrf/network.py
   mrfreg/mrf/qpbo.py
   mrfreg/mrf/quadratic.py
+  mrfreg/mrf/reduction.py
   mrfreg/mrf/solvers/__init__.py
   mrfreg/mrf/solvers/expansion.py
+  mrfreg/mrf/solvers/fastpd.py
+  mrfreg/mrf/solvers/fusion.py
+  mrfreg/mrf/solvers/icm.py
+  mrfreg/mrf/solvers/max_product.py
+  mrfreg/mrf/solvers/sum_product.py
+  mrfreg/mrf/solvers/swap.py
   mrfreg/mrf/solvers/trws.py
+  mrfreg/mrf/vectors.py
   mrfreg/parallel.py
   mrfreg/presets/__init__.py
   mrfreg/progress.py
   mrfreg/regularizers/__init__.py
   mrfreg/regularizers/bending.py
   mrfreg/regularizers/jacobian.py
+  mrfreg/regularizers/labelling/__init__.py
+  mrfreg/regularizers/labelling/_regularizer.py
+  mrfreg/regularizers/labelling/curvature.py
+  mrfreg/regularizers/labelling/elastic.py
+  mrfreg/regularizers/labelling/fluid.py
+  mrfreg/regularizers/labelling/triples.py
   mrfreg/regularizers/membrane.py
   mrfreg/regularizers/rigid.py
   mrfreg/result.py

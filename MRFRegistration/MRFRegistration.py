@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Mapping
+from os import PathLike
 from typing import Any
 
 import slicer
@@ -78,13 +79,14 @@ class MRFRegistrationLogic(ScriptedLoadableModuleLogic):
         fixedPoints: Node = None,
         movingPoints: Node = None,
         outputGrid: str = "reference",
+        prior: str | PathLike[str] = "",
     ) -> scripting.Registered:
         """Blocks until done. The transform node is created if none is given; the other outputs are optional."""
         selection = Selection(
             fixedVolume, movingVolume, fixedMask, movingMask, fixed_mask_ignored=ignoreFixedMask,
             moving_mask_ignored=ignoreMovingMask, start=initialTransform, fixed_points=fixedPoints,
             moving_points=movingPoints, transform=outputTransform, field=outputDisplacementField, warped=outputVolume,
-            grid=outputGrid, rigid=rigidRegions, stiffness_map=stiffnessMap,
+            grid=outputGrid, rigid=rigidRegions, stiffness_map=stiffnessMap, prior=str(prior),
         )  # fmt: skip
         return scripting.register(self.worker, selection, presets.resolve(preset, settings, model))
 

@@ -37,6 +37,7 @@ class Selection:
     field: Node = None
     warped: Node = None
     grid: str = "reference"
+    prior: str = ""
 
     @property
     def inputs(self) -> list[Node]:
@@ -87,10 +88,11 @@ class Selection:
         return {"fixed": volumes.seen(self.fixed), "moving": volumes.seen(self.moving, self.skipped)}
 
     def guidance(self) -> dict[str, Any]:
-        """The masks, the start and the steering points."""
+        """The masks, the start, the steering points and the prior."""
         found = {
             "initial": self.start and transforms.exact(self.start),
             "points": self._pairs(self.fixed_points, self.moving_points),
+            "prior": self.prior,
         }
         found["rigid"] = self.rigid and self._region(self.rigid, "")
         found["stiffness_map"] = self.stiffness_map and volumes.seen(self.stiffness_map, self.skipped)

@@ -5,11 +5,21 @@ from typing import TYPE_CHECKING, Any
 from mrfreg.errors import Cancelled, DoubtfulResult, InputError, Stopped
 
 if TYPE_CHECKING:
-    from mrfreg.api import apply, evaluate, register
+    from mrfreg.api import apply, evaluate, learn_prior, register
     from mrfreg.result import Result
 
 __version__ = "0.1.0"
-__all__ = ["Cancelled", "DoubtfulResult", "InputError", "Result", "Stopped", "apply", "evaluate", "register"]
+__all__ = [
+    "Cancelled",
+    "DoubtfulResult",
+    "InputError",
+    "Result",
+    "Stopped",
+    "apply",
+    "evaluate",
+    "learn_prior",
+    "register",
+]
 
 
 def __getattr__(name: str) -> Any:

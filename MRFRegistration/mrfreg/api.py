@@ -1,7 +1,8 @@
 """The Python interface. Images are paths or SimpleITK images; points are paths or LPS arrays."""
 
+import itertools
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from os import PathLike
@@ -11,7 +12,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from mrfreg import presets
-from mrfreg.applications import carry, evidence, qa
+from mrfreg.applications import carry, evidence, learning, qa
 from mrfreg.applications.register import Inputs, Registration
 from mrfreg.arrays import Array
 from mrfreg.errors import DoubtfulResult, InputError
@@ -20,9 +21,10 @@ from mrfreg.geometry.intensity import looks_like_labels
 from mrfreg.geometry.resample import resample
 from mrfreg.geometry.scan import prepare
 from mrfreg.geometry.transform import Transform
-from mrfreg.io import itk
+from mrfreg.io import destination, itk
 from mrfreg.io.images import ImageSource, read_channels, read_image
 from mrfreg.io.points import POINT_SUFFIXES, PointSource, read_points
+from mrfreg.io.priors import read_prior, write_prior
 from mrfreg.io.text import read_json
 from mrfreg.io.transforms import TransformSource, read_transform
 from mrfreg.models.landmarks import PointPairs
@@ -31,7 +33,7 @@ from mrfreg.progress import Listener
 from mrfreg.result import Result
 from mrfreg.settings import Settings
 
-__all__ = ["Result", "apply", "evaluate", "register"]
+__all__ = ["Result", "apply", "evaluate", "learn_prior", "register"]
 
 
 def register(
@@ -52,6 +54,7 @@ def register(
     stiffness_map: ImageSource | None = None,
     fixed_points: PointSource | None = None,
     moving_points: PointSource | None = None,
+    prior: str | PathLike[str] | None = None,
     threads: int | None = None,
     progress: Listener | None = None,
 ) -> Result:
@@ -67,10 +70,11 @@ def register(
             **{name: read_image(source, Inputs.MAPS[name]) for name, source in maps.items() if source is not None},
             initial=None if initial is None else read_transform(initial, "initial transform"),
             points=_point_pairs(fixed_points, moving_points, images[0].dimension),
+            prior=None if prior is None else read_prior(prior),
         )
         outcome = Registration().run(inputs, resolved, progress)
     _warn(outcome.doubts)
-    sources = fixed, moving, initial, *maps.values(), fixed_points, moving_points
+    sources = fixed, moving, initial, *maps.values(), fixed_points, moving_points, prior
     return Result(
         images,
         outcome.scans,
@@ -151,6 +155,28 @@ def evaluate(
     checks = qa.Checks(points, tuple(structures), None if reverse is None else _mapping(reverse), run.guidance)
     sources = fixed, moving, transform, fixed_points, moving_points, fixed_labels, moving_labels, reverse
     return Result(images, scans, mapping, run.doubts, run.settings, checks, sources=sources)
+
+
+def learn_prior(
+    fixed: ImageSource,
+    examples: Sequence[TransformSource | Result],
+    output: str | PathLike[str],
+    *,
+    grid_spacing_mm: float | None = None,
+) -> Path:
+    """Learns how things deform from `examples`, registrations to `fixed`, and writes a file for `register(prior=)`."""
+    path = Path(output)
+    destination.check(path.parent, [path.name], [fixed, *examples])
+
+    def sound(number: int, example: TransformSource | Result) -> Transform:
+        mapping = _mapping(example)
+        if (run := _run_behind(example, mapping)) and run.doubts:
+            raise InputError(f"Example {number} is doubtful, so leave it out: {run.doubts[0]}")
+        return mapping
+
+    scan = prepare(read_image(fixed, "fixed image"), "fixed")
+    write_prior(learning.learn(scan, map(sound, itertools.count(1), examples), grid_spacing_mm), path)
+    return path
 
 
 @dataclass(frozen=True)

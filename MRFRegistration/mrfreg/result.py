@@ -11,6 +11,7 @@ import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
 from mrfreg.applications import qa
+from mrfreg.applications.uncertainty import uncertainty
 from mrfreg.arrays import Array
 from mrfreg.errors import InputError
 from mrfreg.geometry.grid import Image
@@ -59,7 +60,7 @@ class Result:
         return self.mapping.to_fixed(np.asarray(points, float))
 
     def image(self, name: str) -> sitk.Image:
-        """`warped`, `displacement` or `jacobian` on the fixed grid, or `inverse` on the moving one."""
+        """`warped`, `displacement`, `jacobian` or `uncertainty` on the fixed grid, or `inverse` on the moving one."""
         found = self.volume(name)
         return itk.to_itk_image(found.values, found.grid, self._dimension)
 
@@ -69,8 +70,10 @@ class Result:
             return resample(moving, self.mapping, fixed.grid)
         if name == "jacobian":
             return Image(self.mapping.jacobian(fixed.grid), fixed.grid)
+        if name == "uncertainty":
+            return uncertainty(*self.scans, self.mapping, fixed.grid)
         if name not in ("displacement", "inverse"):
-            raise InputError(f"There is no image {name!r}; choose from warped, displacement, inverse, jacobian.")
+            raise InputError(f"There is no image {name!r}; choose from {', '.join(outputs.IMAGES)}.")
         grid = moving.grid if name == "inverse" else fixed.grid
         return Image(self.mapping.displacement(grid, name == "inverse")[..., : self._dimension], grid)
 

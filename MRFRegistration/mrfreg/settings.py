@@ -9,6 +9,7 @@ from mrfreg.schema import Value, setting
 LINEAR_MODELS = ("translation", "rigid", "similarity", "affine")
 MEASURES = schema.modules_in("measures")
 SOLVERS = schema.modules_in("mrf/solvers")
+REGULARIZERS = schema.modules_in("regularizers/labelling")
 OUTPUT_GRIDS = {
     "reference": "The other scan's own grid",
     "fine": "Its field of view, keeping all detail",
@@ -63,6 +64,11 @@ class DeformableSettings:
         "dense", "Pattern", "Where labels lie: along the axes, along axes and diagonals (star), or on a full lattice.",
         choices=("axes", "star", "dense"),
     )  # fmt: skip
+    labels: str = setting(
+        "shared", "Labels",
+        "shared: the pattern everywhere. adaptive: stretched to each point's uncertainty. gradient: steps downhill.",
+        choices=("shared", "adaptive", "gradient"),
+    )  # fmt: skip
     refinement: float = setting(0.5, "Refinement factor", _REFINEMENT, limits=(0.1, 0.95))
     cycles: int = setting(1, "Cycles", _CYCLES, limits=(1, 200))
     levels: int = setting(1, "Levels", "Control grids, each twice as fine as the one before.", limits=(0, 6))
@@ -70,12 +76,27 @@ class DeformableSettings:
         16.0, "First grid spacing", "Control point spacing on the first level. None is finer than the grid spacing.",
         unit="mm", limits=_LENGTHS,
     )  # fmt: skip
-    smoothness: float = setting(
-        0.05, "Smoothness", "The weight of the squared displacement gradient in the labelling.", limits=(0, 1000)
+    cell_voxels: int = setting(
+        4, "Cell size", "About how many voxels are compared from one control point to the next.",
+        unit="voxels", limits=(2, 32),
+    )  # fmt: skip
+    regularizer: str = setting(
+        "elastic", "Regulariser",
+        "elastic resists all strain; fluid only each update's; curvature and triples resist bending alone.",
+        choices=REGULARIZERS,
+    )  # fmt: skip
+    penalty: str = setting(
+        "quadratic", "Penalty", "How the regulariser grows with strain. absolute allows sharper changes.",
+        choices=("quadratic", "absolute"),
+    )  # fmt: skip
+    truncation: float = setting(
+        0.0, "Truncation", "Strain beyond this costs nothing more, so that organs can slide; 0 is off.", limits=(0, 100)
     )
+    smoothness: float = setting(0.05, "Smoothness", "The weight of the labelling's regulariser.", limits=(0, 1000))
     solver: str = setting(
-        "auto", "Solver", "auto takes trws for dense labels and expansion for the others.", choices=("auto", *SOLVERS)
-    )
+        "auto", "Solver", "auto takes trws where its messages are fast, expansion for triples, and otherwise fastpd.",
+        choices=("auto", *SOLVERS),
+    )  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -127,6 +148,9 @@ class Settings:
     )  # fmt: skip
     point_weight: float = setting(
         1.0, "Point weight", "How hard steering points pull, against the intensities.", limits=(0.01, 100)
+    )
+    prior_weight: float = setting(
+        1.0, "Prior weight", "How far a learned prior is trusted, against the intensities.", limits=(0.01, 100)
     )
     linear: LinearSettings = field(default_factory=LinearSettings)
     deformable: DeformableSettings = field(default_factory=DeformableSettings)

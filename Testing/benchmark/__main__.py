@@ -9,10 +9,18 @@ sys.path[0] = str(Path(__file__).parent.parent)
 
 import click
 
-from benchmark import accuracy, robustness, speed
+from benchmark import accuracy, labelling, plane_figures, rivals, robustness, speed
 
 commands = [
     accuracy.cases,
+    rivals.discrete,
+    rivals.linear,
+    plane_figures.pointwise,
+    plane_figures.curvature,
+    plane_figures.prior,
+    labelling.solvers,
+    labelling.adaptive,
+    labelling.uncertainty,
     robustness.poses,
     robustness.both_ways,
     robustness.moved,

@@ -27,7 +27,7 @@ def cases(folder, names, preset):
             compiled.add(case["preset"])
             if status not in (0, 3):
                 raise click.ClickException(f"{case['name']} failed.")
-            row = _score(case, Path(output) / "transform.h5") | {"seconds": seconds, "peak GB": peak_gb}
+            row = score(case, Path(output) / "transform.h5") | {"seconds": seconds, "peak GB": peak_gb}
         _print(case["name"], row, "  doubtful" * (status == 3))
         suites[case.get("suite", "all")].append(row)
     print()
@@ -35,7 +35,7 @@ def cases(folder, names, preset):
         _print(f"{suite}, mean", {key: np.mean([row[key] for row in rows if key in row]) for key in rows[0]})
 
 
-def _score(case, transform):
+def score(case, transform):
     truth = {
         key: case[key] for key in ("fixed_points", "moving_points", "fixed_labels", "moving_labels") if key in case
     }

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
 _FILES = ("fixed", "moving", "fixed_mask", "fixed_labels", "moving_labels", "fixed_points", "moving_points")
 # A process inherits its parent's peak memory, so each run is started from a small one.
 _MEASURE = """

@@ -38,7 +38,7 @@ def case(tmp_path_factory):
     ):
         save(head.tissues(scan(head, contrast).grid), folder / f"{name}_labels.mha")
         write_points(Points(points, tuple(f"P{n}" for n in range(20))), folder / f"{name}.csv")
-    everything = "transform,warped,report,displacement,inverse,jacobian"
+    everything = "transform,warped,report,displacement,inverse,jacobian,uncertainty"
     done = mrfreg(
         "register", folder / "ct.nii.gz", folder / "mr.nrrd", "-o", folder / "out", "--write", everything, *QUICK
     )
@@ -122,6 +122,22 @@ def test_evaluate_records_a_verdict_that_a_new_transform_clears(case, tmp_path):
         mrfreg("register", *scans, "-o", tmp_path, "--preset", "fusion", "--write", "transform", *QUICK).returncode == 0
     )
     assert json.loads((tmp_path / "report.json").read_text())["verdict"] is None
+
+
+def test_the_uncertainty_is_in_millimetres_on_the_fixed_grid_and_covers_the_true_error(case):
+    volume, (fixed, moving) = sitk.ReadImage(case / "out" / "uncertainty.nrrd"), WARPED.landmarks()
+    assert volume.GetSize() == sitk.ReadImage(case / "ct.nii.gz").GetSize()
+    stated = np.array([volume.EvaluateAtPhysicalPoint(point) for point in fixed.tolist()])
+    errors = np.linalg.norm(through(sitk.ReadTransform(case / "out" / "transform.h5"))(fixed) - moving, axis=1)
+    assert np.mean(errors < 2 * stated) > 0.8
+    assert np.median(stated) < 3 * np.median(errors)
+
+
+def test_prior_learns_from_transform_files(case, tmp_path):
+    done = mrfreg("prior", case / "ct.nii.gz", *[case / "out" / "transform.h5"] * 3, "-o", tmp_path / "prior.npz")
+    assert (done.returncode, done.stderr) == (0, "")
+    done = mrfreg("register", case / "mr.nrrd", case / "ct.nii.gz", "-o", tmp_path, "--prior", tmp_path / "prior.npz")
+    assert (done.returncode, "another field of view" in done.stderr) == (2, True)
 
 
 def test_a_doubtful_result_is_written_and_exits_with_3(case, tmp_path):

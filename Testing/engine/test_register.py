@@ -13,7 +13,7 @@ from mrfreg.applications.register import Inputs, Registration
 from mrfreg.geometry.grid import Grid, Image, map_points
 from mrfreg.geometry.transform import Transform
 from mrfreg.io.itk import to_itk_transform
-from mrfreg.settings import MEASURES, SOLVERS
+from mrfreg.settings import MEASURES
 
 
 def near(head):
@@ -78,18 +78,6 @@ def test_every_measure_serves_the_labelling_and_the_polish(measure):
     ]
     assert errors[1] < 0.8 * errors[0]
     assert errors[2] < 1.5
-
-
-@pytest.mark.parametrize("solver", SOLVERS)
-@pytest.mark.parametrize("pattern", ["axes", "star", "dense"])
-def test_every_solver_refines_every_label_pattern(pattern, solver):
-    labels = {"pattern": pattern, "steps": 1, "reach_mm": 4, "levels": 1, "cycles": 10, "first_grid_mm": 20}
-    settings = {f"deformable.{key}": value for key, value in labels.items()} | {
-        "linear.model": "rigid",
-        "linear.search": "local",
-    }
-    result = register(scan(STILL, "t1"), scan(WARPED, "t1"), "classic", settings, solver=solver, initial=near(WARPED))
-    assert error_mm(result.to_moving, WARPED) < 2.2
 
 
 @pytest.mark.parametrize("preset", presets.NAMES)

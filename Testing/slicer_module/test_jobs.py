@@ -5,9 +5,11 @@ import shlex
 
 import numpy as np
 import pytest
+import qt
 import slicer
 
 import heads
+import planes
 import scenes
 from adapter import application
 from mrfreg import presets
@@ -182,7 +184,7 @@ def test_every_view_is_drawn_over_the_fixed_scan(user):
     user.open_pair(heads.WARPED, "general", ("t1", "t1"))
     user.do("apply")
     pictures = {}
-    for view in ("Checkerboard", "Subtraction", "Deformation grid", "Jacobian"):
+    for view in ("Checkerboard", "Subtraction", "Deformation grid", "Jacobian", "Uncertainty"):
         user.choose("view", view)
         user.wait()
         assert user.shown()[0] == user.fixed
@@ -191,12 +193,36 @@ def test_every_view_is_drawn_over_the_fixed_scan(user):
     assert np.abs(pictures["Subtraction"]).mean() < 0.04
     assert set(np.unique(pictures["Deformation grid"])) == {0, 1}
     assert 0.5 < pictures["Jacobian"].min() < 1 < pictures["Jacobian"].max() < 2
+    assert 0.5 < pictures["Uncertainty"].min() < 2 < pictures["Uncertainty"].max()
+    display, colour = user.shown()[1].GetDisplayNode(), [0.0] * 4
+    display.GetColorNode().GetColor(255, colour)
+    assert (display.GetWindowLevelMax(), colour[0] > 4 * colour[1]) == (4, True)
     user.choose("view", "Flicker")
     opacities = set()
     application.run_until(lambda: opacities.add(user.app.slices.GetForegroundOpacity()) or {0, 1} <= opacities)
     user.choose("view", "Blend")
     user.ui.opacity.value = 80
     assert user.app.slices.GetForegroundOpacity() == 0.8
+
+
+def test_a_prior_is_learned_from_the_scenes_results_and_used(user, tmp_path):
+    user.select(fixed=scenes.add_volume(planes.plane(seed=1), "Template"))
+    for key, value in (planes.LABELLING | planes.PRIOR_SETTINGS).items():
+        user.set(key, value)
+    for seed in range(4):
+        if seed == 2:
+            user.press("learn_prior")
+            assert "there are 2" in user.ui.status.text
+        if seed == 3:
+            user.do("learn_prior", tmp_path / "beat.npz")
+        user.select(moving=scenes.add_volume(planes.target(planes.beat(seed)), "Phase"))
+        user.do("apply")
+    assert user.ui.prior_name.text == "beat.npz"
+    assert "a learned prior" in user.ui.figures.text
+    user.press("copy_command")
+    assert shlex.split(qt.QApplication.clipboard().text())[-2:] == ["--prior", str(tmp_path / "beat.npz")]
+    user.select(fixed=scenes.add_volume(planes.plane(), "Other"))
+    assert user.ui.prior_name.text == "None"
 
 
 def test_the_views_follow_the_run_and_stop_keeps_the_best_so_far(user):

@@ -14,6 +14,7 @@ from MRFRegistrationLib.panel.checking import Checking
 from MRFRegistrationLib.panel.context import Context
 from MRFRegistrationLib.panel.history import History
 from MRFRegistrationLib.panel.inputs import Inputs
+from MRFRegistrationLib.panel.priors import Priors
 from MRFRegistrationLib.panel.running import Running
 from MRFRegistrationLib.panel.state import NODES, State
 from MRFRegistrationLib.panel.steering import Steering
@@ -32,6 +33,7 @@ class Panel:
         self.inputs, self.tuning = Inputs(context, self.running.changed), Tuning(context, self.running.changed)
         self.steering, self.checking = Steering(context, self.running.changed), Checking(context)
         self.history, self.carrying = History(context, self.running, self.checking.show_view), Carrying(context)
+        self.priors = Priors(context, self.running.changed)
         segment_events = slicer.vtkSegmentation.SegmentAdded, slicer.vtkSegmentation.SegmentRemoved
         moved = slicer.vtkMRMLTransformableNode.TransformModifiedEvent
         self._selected = Watch(
@@ -79,6 +81,7 @@ class Panel:
                 self.inputs,
                 self.tuning,
                 self.steering,
+                self.priors,
                 self.checking,
                 self.running,
                 self.history,

@@ -23,6 +23,7 @@ VIEWS = {
     "subtraction": "Subtraction (red: moving is brighter)",
     "deformation_grid": "Deformation grid",
     "jacobian": "Jacobian (red: larger in the moving scan)",
+    "uncertainty": "Uncertainty (green: 1 mm or less, yellow: 2.5 mm, red: 4 mm or more)",
 }
 FLICKER_MS = 500
 

@@ -40,6 +40,7 @@ def command_line(selection: Selection, preset: str, settings: Settings) -> tuple
     for key, (flag, suffix) in others.items():
         if getattr(selection, key) is not None:
             words += [flag, file(key, suffix)]
+    words += ["--prior", selection.prior] * bool(selection.prior)
     return " ".join(map(_quoted, words)), stand_ins
 
 

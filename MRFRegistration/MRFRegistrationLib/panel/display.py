@@ -9,8 +9,18 @@ from MRFRegistrationLib.nodes import space, transforms, volumes
 from MRFRegistrationLib.nodes.space import Node
 from MRFRegistrationLib.panel.state import State
 
-_TWIN, _PREVIEW, _PICTURE, _LINES, _SIGNED = "twin", "preview", "picture", "line_colours", "signed_colours"
-_RANGES = {"subtraction": (-0.5, 0.5), "jacobian": (0.0, 2.0)}
+_TWIN, _PREVIEW, _PICTURE = "twin", "preview", "picture"
+_COLOURS: dict[str, list[tuple[float, ...]]] = {
+    "line_colours": [(1, 0.75, 0)] * 2,
+    "signed_colours": [(0.1, 0.4, 0.8), (1, 1, 1), (0.8, 0.1, 0.1)],
+    "warning_colours": [(0.1, 0.6, 0.4), (1, 0.9, 0.2), (0.8, 0.1, 0.1)],
+}
+_MAPS = {
+    "subtraction": ("signed_colours", -0.5, 0.5),
+    "jacobian": ("signed_colours", 0.0, 2.0),
+    "uncertainty": ("warning_colours", 1.0, 4.0),
+}
+"""The colours of the views that are maps, and the values at their two ends."""
 
 
 class Display:
@@ -44,19 +54,19 @@ class Display:
         self.show_under(node)
 
     def show_picture(self, view: str, picture: Image) -> None:
-        """One of the worker's views: lines over a scan, a signed map over the fixed scan, or a grey picture."""
+        """One of the worker's views: lines over a scan, a coloured map over the fixed scan, or a grey picture."""
         node = self._helper(_PICTURE, "vtkMRMLScalarVolumeNode", "Registration check")
         volumes.fill(node, picture)
         node.CreateDefaultDisplayNodes()
         display, is_lines = node.GetDisplayNode(), picture.values.dtype == np.uint8
+        colours, low, high = _MAPS.get(view, ("line_colours" * is_lines, 0.0, 1.0))
         display.SetAutoWindowLevel(0)
-        display.SetWindowLevelMinMax(*_RANGES.get(view, (0.0, 1.0)))
+        display.SetWindowLevelMinMax(low, high)
         display.SetThreshold(0.5, 1)
         display.SetApplyThreshold(int(is_lines))
         display.SetInterpolate(int(not is_lines))
-        colours = self._colours(_LINES) if is_lines else self._colours(_SIGNED) if view in _RANGES else None
-        display.SetAndObserveColorNodeID(colours.GetID() if colours else "vtkMRMLColorTableNodeGrey")
-        self._layers(self._state["fixed"], node, 0.7 if view in _RANGES else 1.0)
+        display.SetAndObserveColorNodeID(self._colours(colours).GetID() if colours else "vtkMRMLColorTableNodeGrey")
+        self._layers(self._state["fixed"], node, 0.7 if view in _MAPS else 1.0)
 
     def set_opacity(self, opacity: float) -> None:
         slicer.util.setSliceViewerLayers(foregroundOpacity=opacity)
@@ -98,9 +108,9 @@ class Display:
         if not node.GetNumberOfColors():
             node.SetTypeToUser()
             node.SetNumberOfColors(256)
-            for n, signed in enumerate(np.linspace(-1, 1, 256)):
-                colour = 1 - abs(signed) * np.array((0.2, 0.9, 0.9) if signed > 0 else (0.9, 0.6, 0.2))
-                node.SetColor(n, *((1.0, 0.75, 0.0) if role == _LINES else colour.tolist()), 1.0)
+            stops = np.linspace(0, 255, len(_COLOURS[role]))
+            for n in range(256):
+                node.SetColor(n, *(float(np.interp(n, stops, part)) for part in np.transpose(_COLOURS[role])), 1.0)
         return node
 
     def _helper(self, role: str, kind: str, name: str) -> Node:

@@ -95,6 +95,8 @@ class Inputs:
         paired = [f"{either}_{part}" for either in _ROLES for part in ("points", "check_points", "contours")]
         for key in (f"{role}_mask", "start", *paired, *("rigid", "stiffness_map") * (role == "fixed"), *OUTPUTS):
             self._state[key] = None
+        if role == "fixed":
+            self._state["prior"] = ""
 
     def _set(self, key: str, value: Any) -> None:
         self._state[key] = value

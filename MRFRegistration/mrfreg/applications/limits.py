@@ -8,7 +8,9 @@ from mrfreg import schema
 from mrfreg.arrays import Array
 from mrfreg.errors import InputError
 from mrfreg.geometry.scan import Scan
-from mrfreg.models.labels import LabelLevel, label_count, label_levels
+from mrfreg.models import ffd
+from mrfreg.models.labels import LabelLevel, label_count, label_levels, pattern_name
+from mrfreg.models.prior import Prior
 from mrfreg.settings import Settings
 
 MOST_COSTS = 400_000_000
@@ -17,9 +19,10 @@ _WORKING_VOXELS = 6_000_000
 _WORKING_NODES = 2_000_000
 
 
-def fitted(settings: Settings, fixed: Scan, moving: Scan) -> Settings:
+def fitted(settings: Settings, fixed: Scan, moving: Scan, prior: Prior | None = None) -> Settings:
     """The settings that will really be used. Fitting them again changes nothing."""
     settings = _in_proportion(settings, fixed, moving)
+    settings = prior.fitted(settings, fixed.grid) if prior else settings
     region = fixed.grid.around(fixed.anatomy_points, 0)
     sides = (region.spacing_mm * region.shape)[region.wide]
 
@@ -31,6 +34,7 @@ def fitted(settings: Settings, fixed: Scan, moving: Scan) -> Settings:
         return settings.changed(changes)
     changes["polish.voxel_mm"] = coarse_enough(settings.polish.voxel_mm, _WORKING_VOXELS)
     settings = settings.changed(changes | {"grid_spacing_mm": coarse_enough(settings.grid_spacing_mm, _WORKING_NODES)})
+    ffd.check_solver(settings.deformable)
     levels = label_levels(settings)
     for level in levels:
         _check(level, settings, sides)
@@ -55,7 +59,7 @@ def _in_proportion(settings: Settings, fixed: Scan, moving: Scan) -> Settings:
 
 def _check(level: LabelLevel, settings: Settings, sides: Array) -> None:
     nodes = int(np.prod(np.ceil(sides / level.grid_mm) + 1))
-    labels = label_count(settings.deformable.pattern, level.steps, len(sides))
+    labels = label_count(pattern_name(settings), level.steps, len(sides))
     if nodes * labels > MOST_COSTS:
         raise InputError(
             f"{nodes:,} control points times {labels:,} labels is past the limit of {MOST_COSTS:,}: "

@@ -19,6 +19,7 @@ from mrfreg.models import ffd, likeness, polish, start
 from mrfreg.models.alignment import align, focus
 from mrfreg.models.landmarks import PointPairs
 from mrfreg.models.pair import Pair
+from mrfreg.models.prior import Prior
 from mrfreg.models.tissue import Tissue
 from mrfreg.progress import Listener, Progress, Update
 from mrfreg.settings import LinearSettings, PolishSettings, Settings
@@ -51,11 +52,13 @@ class Inputs:
     stiffness_map: Image | None = None
     initial: Transform | None = None
     points: PointPairs | None = None
+    prior: Prior | None = None
 
     @property
     def guidance(self) -> list[str]:
         """What the user gave beside the scans, in words."""
         given = [words for name, words in self.MAPS.items() if getattr(self, name)] + ["a start"] * bool(self.initial)
+        given += ["a learned prior"] * bool(self.prior)
         return given + ([f"steering point pairs ({len(self.points.fixed)})"] if self.points else [])
 
     def swapped(self) -> "Inputs":
@@ -89,7 +92,7 @@ class Registration:
         best = inputs.initial or Transform(start.header_pose(fixed.grid, moving.grid))
         scans = self._keep("scans", reconciled, fixed, moving)
         tissue = self._keep("tissue", Tissue.checked, inputs.rigid, inputs.stiffness_map, fixed.grid)
-        settings = limits.fitted(settings, *scans)
+        settings = limits.fitted(settings, *scans, inputs.prior)
 
         def follow(update: Update) -> None:
             nonlocal best
@@ -107,7 +110,12 @@ class Registration:
             best = found
             if deforms:
                 pair = self._keep(
-                    "pair", lambda linear, _: Pair(*scans, linear.matrix, inputs.points, tissue), best, tissue
+                    "pair",
+                    lambda linear, *known: Pair(*scans, linear.matrix, *known),
+                    best,
+                    inputs.points,
+                    tissue,
+                    inputs.prior,
                 )
                 best = self._deformable(pair, settings, progress.part(0.3, 1))
         except Stopped:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from mrfreg.applications.uncertainty import uncertainty
 from mrfreg.arrays import Array
 from mrfreg.geometry.box import box_mean
 from mrfreg.geometry.grid import Grid, Image, map_points
@@ -66,6 +67,9 @@ class Views:
 
     def jacobian(self) -> Array:
         return self.transform.jacobian(self.grid)
+
+    def uncertainty(self) -> Array:
+        return uncertainty(self.fixed_scan, self.moving_scan, self.transform, self.grid).values
 
     def _pulled(self, scan: Scan, transform: Transform) -> Array:
         return resample(Image(scan.values, scan.grid), transform, self.grid, outside=0.0).values

@@ -8,12 +8,12 @@ import warnings
 import click
 
 from mrfreg import __version__
-from mrfreg.cli import apply, demo, evaluate, presets, register
+from mrfreg.cli import apply, demo, evaluate, presets, prior, register
 from mrfreg.cli.terminal import BAD_INPUT
 from mrfreg.errors import DoubtfulResult, InputError
 
 
-@click.group(commands=[register.register, apply.apply, evaluate.evaluate, presets.presets, demo.demo])
+@click.group(commands=[register.register, apply.apply, evaluate.evaluate, presets.presets, prior.prior, demo.demo])
 @click.version_option(__version__, prog_name="mrfreg")
 def commands() -> None:
     """Registers CT and MR scans. Research software, not a medical device.

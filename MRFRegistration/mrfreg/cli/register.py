@@ -32,6 +32,7 @@ from mrfreg.settings import LINEAR_MODELS, MEASURES, SOLVERS
 @click.option("--stiffness-map", type=FILE, help="An image on the fixed scan whose values multiply the stiffness.")
 @click.option("--fixed-points", type=FILE, help="Points that steer the result.")
 @click.option("--moving-points", type=FILE, help="Their partners, in the same order.")
+@click.option("--prior", type=FILE, help="A file from `mrfreg prior`: how this fixed scan usually deforms.")
 @click.option("--threads", type=int, help="By default, one for each core.")
 @click.option(
     "--write",

@@ -99,6 +99,12 @@ class Spline:
             fits.append(fit * (np.abs(fit) > 1e-4))
         return Spline(grid, Separable(fits)(self.coefficients))
 
+    def after(self, update: "Spline") -> "Spline":
+        """The deformation p ↦ self(update(p)), exact at this spline's control points. The grids are parallel."""
+        shift = np.moveaxis(update.on(self.grid), 0, -1) @ self.grid.axes.T
+        further = self.at((self.grid.points() + shift).reshape(-1, 3)) @ self.grid.axes.T
+        return Spline.through(self.grid, shift + further.reshape(shift.shape))
+
     def faded(self) -> "Spline":
         """The same deformation, with more control points around it over which it dies away to nothing.
 

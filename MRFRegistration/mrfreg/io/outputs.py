@@ -13,7 +13,9 @@ FILES = {
     "displacement": ("displacement.nrrd",),
     "inverse": ("inverse.nrrd",),
     "jacobian": ("jacobian.nrrd",),
+    "uncertainty": ("uncertainty.nrrd",),
 }
+IMAGES = tuple(name for name in FILES if name not in ("transform", "report"))
 DEFAULT = ("transform", "warped", "report")
 
 

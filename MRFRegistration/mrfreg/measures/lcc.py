@@ -51,8 +51,10 @@ class LocalCorrelation(Measure):
         return mean, np.maximum(box_mean(values * values, self.radii) - mean * mean, 0) + self.noise**2
 
     def _standardised(self, values: Array) -> Array:
-        mean, variance = self._moments(values)
-        return np.asarray((values - mean) / np.sqrt(variance))
+        mean, square = box_mean(values, self.radii), box_mean(values * values, self.radii)
+        flat = (array.reshape(len(values), -1) for array in (values, mean, square))
+        run_slabs(_standardise, len(values), *flat, np.float32(self.noise**2))
+        return mean
 
     @cached_property
     def _fixed_moments(self) -> tuple[Array, Array]:
@@ -65,6 +67,15 @@ class LocalCorrelation(Measure):
     @cached_property
     def _scratch(self) -> Array:
         return np.empty((6, *self.fixed.shape), np.float32)
+
+
+@kernel
+def _standardise(start: int, stop: int, values: Array, mean: Array, square: Array, floor: np.float32) -> None:
+    """Writes the result over `mean`."""
+    for z in range(start, stop):
+        for n in range(values.shape[1]):
+            variance = max(square[z, n] - mean[z, n] * mean[z, n], np.float32(0)) + floor
+            mean[z, n] = (values[z, n] - mean[z, n]) / np.sqrt(variance)
 
 
 @kernel

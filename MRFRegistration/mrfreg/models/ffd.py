@@ -1,126 +1,188 @@
-"""The free-form deformation as a first-order MRF (thesis §3.4.3), coarse to fine."""
+"""The free-form deformation as an MRF over its control points (thesis §3.4.3), coarse to fine."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from mrfreg.arrays import Array
+from mrfreg.errors import InputError
+from mrfreg.geometry.grid import Grid
 from mrfreg.geometry.spline import Spline, control_grid
-from mrfreg.measures import PRODUCT, Cells, measure_named
 from mrfreg.models.driver import Step, descend
-from mrfreg.models.labels import LabelLevel, label_levels, pattern
+from mrfreg.models.label_spaces import AdaptiveLabels, GradientLabels, LabelSpace
+from mrfreg.models.labels import FLUID_REACH, LabelLevel, label_levels, pattern
+from mrfreg.models.likelihood import Likelihood
 from mrfreg.models.pair import Pair
-from mrfreg.mrf.energy import grid_edges
-from mrfreg.mrf.quadratic import QuadraticEnergy
-from mrfreg.mrf.solvers import solver_named
+from mrfreg.mrf.energy import Energy, TableEnergy
+from mrfreg.mrf.quadratic import QuadraticEnergy, energy_of
+from mrfreg.mrf.solvers import Solver, fastpd, solver_named, takes_cliques
+from mrfreg.mrf.vectors import Differences
 from mrfreg.progress import Progress
-from mrfreg.settings import Settings
+from mrfreg.regularizers import membrane
+from mrfreg.regularizers.labelling import regularizer_named
+from mrfreg.settings import DeformableSettings, Settings
 
 _ANCHOR = 3
 """A shift costs as much as a ramp that reaches it over a third of the scan.
 
 Smoothness alone would leave a common shift free to overrule the linear stage, which had better evidence for it.
 """
-
-
 _RIGID = 5
 """Labels cannot turn a body, so the labelling only stiffens it; it is made exactly rigid afterwards."""
+_EVEN_STRAIN = 0.25
+"""The strain at which the absolute and the quadratic penalty cost the same."""
+_MOST_CARRIERS = 2_000_000
+_MODE_LEVELS, _MODE_CYCLES = 2, 12
 
 
 def label(pair: Pair, settings: Settings, progress: Progress) -> Spline | None:
-    own, spline = settings.deformable, None
-    solver = own.solver if own.solver != "auto" else "trws" if own.pattern == "dense" else "expansion"
+    own, prior = settings.deformable, pair.prior
+    spline = prior.usual if prior else None
     for number, level in enumerate(label_levels(settings)):
-        nodes = control_grid(pair.region, level.grid_mm)
-        spline = spline.refitted(nodes) if spline else Spline.zero(nodes)
-        problem = LevelProblem(pair, spline, level, settings)
-        part = progress.level(number, own.levels)
-        spline = descend(spline, problem.step, solver_named(solver), own.cycles, own.refinement, part)
-        if problem.bodies and number == own.levels - 1 and not settings.polish.levels:
-            problem.bodies.straighten(spline)
+        nodes, level = (prior.nodes, prior.level(level)) if prior else (control_grid(pair.region, level.grid_mm), level)
+        carrier = _carrier(nodes, pair) if regularizer_named(own.regularizer).composes else nodes
+        spline = spline.refitted(carrier) if spline else Spline.zero(carrier)
+        problem, part = LevelProblem(pair, nodes, spline, level, settings), progress.level(number, own.levels)
+        if prior and number < _MODE_LEVELS and len(prior.modes):
+            along = partial(_along_modes, problem, prior.modes / 4**number)
+            spline = descend(spline, along, solver_named("icm"), _MODE_CYCLES, 0.5, part.part(0, 0), least_scale=0.1)
+        spline = descend(spline, problem.step, solver_for(own), own.cycles, own.refinement, part)
+    if spline and not settings.polish.levels and (bodies := pair.tissue.bodies(spline.grid, pair.matrix)):
+        bodies.straighten(spline)
     return spline
 
 
-class LevelProblem:
-    """The labelling problems on one control grid. The voxels that count stay the same throughout the level."""
+def _carrier(nodes: Grid, pair: Pair) -> Grid:
+    """A composition of splines has finer detail than any of them, so it is held on control points twice as close."""
+    fits = np.prod(nodes.shape) * 2 ** nodes.wide.sum() < _MOST_CARRIERS
+    parts = np.where(nodes.wide & fits & (nodes.spacing_mm > 3.9 * pair.fixed.grid.spacing_mm), 2, 1)
+    return nodes.window(0, parts * (np.array(nodes.shape) - 1) + 1, 1 / parts)
 
-    def __init__(self, pair: Pair, spline: Spline, level: LabelLevel, settings: Settings) -> None:
-        nodes, wide = spline.grid, pair.region.wide
-        self._pair, self._level = pair, level
-        self._cell = np.where(wide, level.cell_voxels, 1)
-        shape = np.maximum(np.array(nodes.shape) - 1, 1) * self._cell
-        self._grid = nodes.window(0.5 * wide / self._cell, shape, 1 / self._cell)
-        fixed, self._moving = pair.levels(self._grid, level.voxel_mm)
-        self._measure = measure_named(settings.deformable.measure)(fixed, pair.overlap(fixed, self._moving, spline))
-        self._pattern = pattern(settings.deformable.pattern, level.steps, wide)
-        self._edges, _ = grid_edges(nodes.shape)
-        weight = settings.stiffness * settings.deformable.smoothness / level.grid_mm**2
-        self._inertia = (weight * level.grid_mm**2 + 1e-3) * (
-            _ANCHOR / min(pair.fixed.size_mm, pair.moving.size_mm)
-        ) ** 2
-        self._springs = pair.springs(nodes, settings.point_weight, settings.stiffness * settings.deformable.smoothness)
-        self._weights = np.full(len(self._edges), weight)
-        if (local := pair.tissue.stiffness_at(nodes)) is not None:
-            self._weights *= np.sqrt(local.reshape(-1)[self._edges].prod(1))
-        self.bodies = pair.tissue.bodies(nodes, pair.matrix)
-        if self.bodies:
-            self._weights[self.bodies.is_rigid.reshape(-1)[self._edges].all(1)] *= _RIGID
+
+def _along_modes(problem: "LevelProblem", modes: Array, spline: Spline, scale: float) -> Step[Spline]:
+    """One node for each of a prior's modes. Labels at single control points could make such a move only piecemeal."""
+    ticks = scale * np.array([0.0, -1.0, 1.0])
+
+    def moved(amounts: Array) -> Spline:
+        update = np.tensordot(amounts, modes, 1).T.reshape(spline.coefficients.shape)
+        return Spline(spline.grid, spline.coefficients + update.astype(np.float32))
+
+    problem.likelihood.adapt(spline)
+    now, alone = problem.objective(spline), np.eye(len(modes))
+    unary = np.array([[problem.objective(moved(t * one)) - now if t else 0 for t in ticks] for one in alone])
+
+    def outcomes(labels: Array) -> Iterator[Spline]:
+        yield moved(ticks[labels])
+        yield moved(ticks[labels] * alone[unary.min(1).argmin()])
+
+    energy, stay = TableEnergy.of_cliques(unary, []), np.zeros(len(modes), np.int64)
+    return Step(energy, stay, outcomes, lambda found: problem.objective(found) - now, now, modes.shape[1])
+
+
+def solver_for(own: DeformableSettings) -> Solver:
+    def fastest(energy: Energy, start: Array) -> Array:
+        if energy.cliques or isinstance(energy, QuadraticEnergy):
+            return solver_named("expansion" if energy.cliques else "trws")(energy, start)
+        if regularizer_named(own.regularizer).momentum:  # it advances by the tiny gains that FastPD would pass over
+            return fastpd.solve(energy, start, tolerance=0)
+        return fastpd.solve(energy, start)
+
+    return fastest if own.solver == "auto" else solver_named(own.solver)
+
+
+def check_solver(own: DeformableSettings) -> None:
+    if regularizer_named(own.regularizer).order > 2:
+        if own.solver != "auto" and not takes_cliques(own.solver):
+            raise InputError(
+                f"The solver {own.solver} needs a pairwise energy, which the regulariser {own.regularizer} is not: "
+                "use expansion, swap, fusion or icm."
+            )
+        if own.labels == "adaptive":
+            raise InputError(f"Adaptive labels need a pairwise energy, which the regulariser {own.regularizer} is not.")
+
+
+class LevelProblem:
+    """The labelling problems on one grid of `nodes`, starting from `spline`."""
+
+    def __init__(self, pair: Pair, nodes: Grid, spline: Spline, level: LabelLevel, settings: Settings) -> None:
+        self._own = own = settings.deformable
+        self._nodes, self._grid_mm, self._regularizer = nodes, level.grid_mm, regularizer_named(own.regularizer)
+        self.likelihood = Likelihood(pair, nodes, spline, level, own.measure)
+        self._smoothness = settings.stiffness * own.smoothness
+        self._inertia = (self._smoothness + 1e-3) * (_ANCHOR / min(pair.fixed.size_mm, pair.moving.size_mm)) ** 2
+        self._before: Spline | None = None
+        self._prior, self._trust = pair.prior, settings.prior_weight
+        self._springs = pair.springs(nodes, settings.point_weight, self._smoothness)
+        self._local, self._bodies = pair.tissue.stiffness_at(nodes), pair.tissue.bodies(nodes, pair.matrix)
+        if own.labels == "gradient":
+            self._space: LabelSpace = GradientLabels(level.step_mm * np.arange(level.steps + 1), self._gradient)
+        else:
+            space = AdaptiveLabels if own.labels == "adaptive" else LabelSpace
+            self._space = space(level.step_mm * pattern(own.pattern, level.steps, pair.region.wide))
 
     def step(self, spline: Spline, scale: float) -> Step[Spline]:
-        vectors = self._pattern * (scale * self._level.step_mm)
-        self._measure.adapt(self._pair.pull(self._moving, self._grid, spline.on(self._grid)))
-        stay = np.full(np.prod(spline.grid.shape), np.abs(self._pattern).sum(1).argmin())
-        energy = self._energy(spline, vectors, stay[0])
-        energy.unary += (self._inertia * (vectors**2).sum(1)).astype(np.float32)
+        self.likelihood.adapt(spline)
+        vectors, nodes = self._space.vectors(spline, scale), self._nodes
+        if self._regularizer.composes:
+            vectors = vectors.clip(-FLUID_REACH * nodes.spacing_mm, FLUID_REACH * nodes.spacing_mm)
+        stay = np.full(np.prod(nodes.shape), self._space.still)
+        unary = self.likelihood.costs(spline, vectors, self._space.still)
+        unary += (self._inertia * (vectors**2).sum(-1)).astype(np.float32)
+        energy = self._energy(spline, vectors, unary)
 
         def outcomes(labels: Array) -> Iterator[Spline]:
-            update = vectors[labels].T.reshape(spline.coefficients.shape).astype(np.float32)
+            self._space.learn(energy)
+            chosen = vectors[labels] if vectors.ndim == 2 else vectors[np.arange(len(labels)), labels]
+            update = chosen.T.reshape(3, *nodes.shape).astype(np.float32, order="C")
+            before, self._before = self._before, spline
+            if before and before is not spline and self._regularizer.momentum:
+                carried = self._regularizer.momentum * (spline.coefficients - before.coefficients)
+                yield Spline(nodes, spline.coefficients + update + carried)
             for share in (1.0, 0.5):
-                yield Spline(spline.grid, spline.coefficients + share * update)
+                if self._regularizer.composes:
+                    yield spline.after(Spline(nodes, share * update))
+                else:
+                    yield Spline(nodes, spline.coefficients + share * update)
 
-        return Step(
-            energy, stay, outcomes, lambda found: self._energy(found, np.zeros((1, 3)))(0 * stay), per=len(stay)
-        )
+        return Step(energy, stay, outcomes, self.objective, per=len(stay))
 
-    def _energy(self, spline: Spline, vectors: Array, still: int | None = None) -> QuadraticEnergy:
-        current = spline.coefficients.reshape(3, -1).T
-        offsets = current[self._edges[:, 0]] - current[self._edges[:, 1]]
-        unary = self.unary(spline, vectors)
-        if still is not None:
-            self._discount_missing(unary, spline, vectors, still)
+    def objective(self, spline: Spline) -> float:
+        unary = self.likelihood.now(spline)
+        return self._energy(spline, np.zeros((1, 3)), unary)(np.zeros(len(unary), np.int64))
+
+    def _energy(self, spline: Spline, vectors: Array, unary: Array) -> Energy:
         if self._springs:
             self._springs.add_costs(spline, vectors, unary)
-        return QuadraticEnergy(unary, self._edges, vectors, offsets, self._weights)
+        if self._prior:
+            self._prior.add_costs(spline, vectors, self._trust, unary)
+        terms = self._prior.terms(spline, self._trust) if self._prior else self._smoothing(spline)
+        return energy_of(unary, replace(terms, weights=terms.weights * self._stiffening(terms.nodes)), vectors)
 
-    def _discount_missing(self, unary: Array, spline: Spline, vectors: Array, still: int) -> None:
-        """A label's gain or loss counts only as far as the moving scan has data there.
+    def _smoothing(self, spline: Spline) -> Differences:
+        own, current = self._own, Spline.zero(self._nodes) if self._regularizer.composes else spline
+        terms, power = (
+            self._regularizer.terms(np.moveaxis(current.coefficients, 0, -1)),
+            1 + (own.penalty != "absolute"),
+        )
+        weights = terms.weights * (self._smoothness * _EVEN_STRAIN ** (2 - power) / self._grid_mm**power)
+        return replace(terms, weights=weights, power=power, limit=own.truncation * self._grid_mm or np.inf)
 
-        Beyond that data the image is a smear of its border, which can match anything better than real anatomy does.
-        """
-        shifts = np.rint(vectors / self._level.voxel_mm).astype(np.int64)
-        cells = Cells(self._cell, shifts, np.abs(shifts).max(0))
-        covered = self._pair.covered(self._moving, self._grid.padded(cells.margin), spline).astype(np.float32)
-        weight = self._measure.weight
-        share = cells.means(weight, covered, weight, PRODUCT).reshape(unary.shape)
-        share /= np.maximum(share[:, still, None], 1e-6)
-        now = unary[:, still, None].copy()
-        unary -= now
-        unary *= np.where(unary < 0, np.clip(2 * share - 1, 0, 1), 1)
-        unary += now
+    def _stiffening(self, cliques: Array) -> Array:
+        factors = np.ones(len(cliques))
+        if self._local is not None:
+            factors *= np.exp(np.log(self._local).reshape(-1)[cliques].mean(1))
+        if self._bodies:
+            factors[self._bodies.is_rigid.reshape(-1)[cliques].all(1)] *= _RIGID
+        return factors
 
-    def unary(self, spline: Spline, vectors: Array) -> Array:
-        """Labels that differ by whole voxels share one warp of the moving scan."""
-        voxels = np.round(vectors / self._level.voxel_mm, 6)
-        shifts = np.floor(voxels + 0.5).astype(np.int64)
-        fractions, group = np.unique(np.round(voxels - shifts, 5) + 0.0, axis=0, return_inverse=True)
-        margin = np.abs(shifts).max(0)
-        grid = self._grid.padded(margin)
-        displacement = spline.on(grid)
-        parts = []
-        for number, fraction in enumerate(fractions):
-            padded = self._pair.pull(self._moving, grid.window(fraction, grid.shape), displacement)
-            costs = self._measure.node_costs(padded, Cells(self._cell, shifts[group.ravel() == number], margin))
-            parts.append(costs.reshape(-1, costs.shape[-1]))
-        if len(parts) == 1:
-            return parts[0]
-        return np.concatenate(parts, 1)[:, np.argsort(np.argsort(group.ravel(), kind="stable"))]
+    def _gradient(self, spline: Spline) -> Array:
+        """Of the cost and the elastic penalty. The fusion then weighs each step by the regulariser in use."""
+        gradient = self.likelihood.gradient(spline)
+        if not self._regularizer.composes:
+            membrane.add_gradient(spline.coefficients, spline.grid.spacing_mm, 2 * self._smoothness, 0, gradient)
+        if self._springs:
+            self._springs.add_gradient(spline, gradient)
+        gradient[~self._nodes.wide] = 0
+        return gradient

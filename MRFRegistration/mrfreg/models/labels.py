@@ -8,7 +8,8 @@ import numpy as np
 from mrfreg.arrays import Array
 from mrfreg.settings import Settings
 
-_CELL_VOXELS = 4
+FLUID_REACH = 0.4
+"""An update of under this share of the grid spacing cannot fold (Choi and Lee 2000)."""
 
 
 def pattern(name: str, steps: int, wide: Array) -> Array:
@@ -38,16 +39,25 @@ def label_levels(settings: Settings) -> list[LabelLevel]:
     own, levels = settings.deformable, []
     for level in range(own.levels):
         grid_mm = max(own.first_grid_mm / 2**level, settings.grid_spacing_mm)
-        step_mm, voxel_mm = own.reach_mm / own.steps / 2**level, grid_mm / _CELL_VOXELS
-        if own.pattern == "dense" and step_mm >= voxel_mm / 4:
+        step_mm, voxel_mm = own.reach_mm / own.steps / 2**level, grid_mm / own.cell_voxels
+        steps = min(own.steps, 2) if level and pattern_name(settings) == "dense" else own.steps
+        if own.regularizer == "fluid":
+            step_mm = min(step_mm, FLUID_REACH * grid_mm / steps)
+        if pattern_name(settings) == "dense" and step_mm >= voxel_mm / 4:
             voxel_mm = step_mm / max(1, round(step_mm / voxel_mm))
-        steps = min(own.steps, 2) if level and own.pattern == "dense" else own.steps
-        levels.append(LabelLevel(voxel_mm, round(grid_mm / voxel_mm), step_mm, steps))
+        levels.append(LabelLevel(voxel_mm, max(round(grid_mm / voxel_mm), 1), step_mm, steps))
     return levels
+
+
+def pattern_name(settings: Settings) -> str:
+    own = settings.deformable
+    return "gradient" if own.labels == "gradient" else own.pattern
 
 
 def label_count(name: str, steps: int, dimension: int = 3) -> int:
     """The length of `pattern`, without building it."""
+    if name == "gradient":
+        return 1 + steps
     if name == "dense":
         return int((2 * steps + 1) ** dimension)
     return int(1 + steps * (2 * dimension + 2**dimension * (name == "star")))
@@ -63,7 +73,7 @@ def describe(settings: Settings, dimension: int = 3) -> str:
             f"Linear: {2 * own.steps + 1} labels a parameter, reaching {own.reach_mm:g} mm{turn} a cycle, {start}."
         )
     for level in label_levels(settings) if settings.model == "bspline" else []:
-        labels = label_count(settings.deformable.pattern, level.steps, dimension)
+        labels = label_count(pattern_name(settings), level.steps, dimension)
         lines.append(
             f"Grid of {level.grid_mm:.3g} mm: {labels:,} labels, "
             f"reaching {level.steps * level.step_mm:.3g} mm in steps of {level.step_mm:.3g} mm."

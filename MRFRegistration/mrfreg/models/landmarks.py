@@ -64,7 +64,8 @@ class Springs:
     def add_costs(self, spline: Spline, vectors: Array, unary: Array) -> None:
         """Adds to `unary` (nodes, labels) the distance each pair would be left at by each label of `vectors`."""
         for miss, (nodes, shares) in zip(self._misses(spline), self._supports, strict=True):
-            unary[nodes] += self._pull * np.outer(shares, _rounded_length(miss + vectors))
+            own = vectors if vectors.ndim == 2 else vectors[nodes]
+            unary[nodes] += self._pull * shares[:, None] * _rounded_length(miss + own)
 
     def add_gradient(self, spline: Spline, gradient: Array) -> float:
         """Adds the cost's gradient to `gradient` (3, *nodes), and returns the cost."""

@@ -12,6 +12,7 @@ from mrfreg.geometry.sampling import warp
 from mrfreg.geometry.scan import Level, Scan, blur_to_match
 from mrfreg.geometry.spline import Spline
 from mrfreg.models.landmarks import PointPairs, Springs
+from mrfreg.models.prior import Prior
 from mrfreg.models.tissue import Tissue
 
 
@@ -24,6 +25,7 @@ class Pair:
     matrix: Array
     points: PointPairs | None = None
     tissue: Tissue = field(default_factory=Tissue)
+    prior: Prior | None = None
 
     @cached_property
     def region(self) -> Grid:
@@ -48,11 +50,11 @@ class Pair:
 
     def overlap(self, fixed: Level, moving: Level, spline: Spline) -> Array:
         """The fixed voxels at which both scans have usable data."""
-        return np.asarray(fixed.usable & self.covered(moving, fixed.grid, spline))
+        return np.asarray(fixed.usable & self.covered(moving, fixed.grid, spline.on(fixed.grid)))
 
-    def covered(self, moving: Level, grid: Grid, spline: Spline) -> Array:
-        """The voxels of a grid at which the moving scan has usable data."""
-        return warp(moving.usable.astype(np.float32), *self._to_index(moving, grid), spline.on(grid), outside=0.0) > 0.5
+    def covered(self, moving: Level, grid: Grid, displacement: Array) -> Array:
+        """The displaced voxels of a grid at which the moving scan has usable data."""
+        return warp(moving.usable.astype(np.float32), *self._to_index(moving, grid), displacement, outside=0.0) > 0.5
 
     def _to_index(self, moving: Level, grid: Grid) -> tuple[Array, Array]:
         to_index = moving.grid.inverse @ self.matrix

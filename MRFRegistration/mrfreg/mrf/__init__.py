@@ -1,1 +1,1 @@
-"""Pairwise energies over discrete labels, and solvers for them. Nothing here knows of images."""
+"""Energies over discrete labels, and solvers for them. Nothing here knows of images. See docs/solvers.md."""

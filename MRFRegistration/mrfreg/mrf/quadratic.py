@@ -1,4 +1,4 @@
-"""Labels that are vectors, with a quadratic penalty on their differences. Pair costs are never tabulated."""
+"""The fast case of a vector energy: a quadratic penalty on differences, between labels on an even lattice."""
 
 import itertools
 
@@ -6,62 +6,58 @@ import numpy as np
 
 from mrfreg.arrays import Array
 from mrfreg.jit import helper, kernel
-from mrfreg.mrf.energy import Energy
+from mrfreg.mrf.energy import Energy, TableEnergy, soft_minimum
+from mrfreg.mrf.vectors import Differences, VectorCliques, VectorEnergy
 
 _LANES = 64
 """Messages are computed for this many edges at once, one in each SIMD lane."""
 
 
-class QuadraticEnergy(Energy):
-    """pair_e(a, b) = weights[e] · |offsets[e] + vectors[a] - vectors[b]|²: eq. 3.22 on the total displacement.
+def energy_of(unary: Array, terms: Differences, vectors: Array) -> Energy:
+    """The fastest form that the terms and the labels' `vectors` allow."""
+    if terms.nodes.shape[1] > 2:
+        return TableEnergy.of_cliques(unary, [VectorCliques(terms, vectors)])
+    is_quadratic = terms.power == 2 and terms.limit == np.inf and np.array_equal(terms.stencils, [[1, -1]])
+    return (QuadraticEnergy if is_quadratic and _is_lattice(vectors) else VectorEnergy)(unary, terms, vectors)
 
-    Where the `vectors` (labels, 3) form an evenly spaced lattice the penalty separates by axis, and a message
-    costs labels^(4/3) operations in place of labels².
-    """
 
-    def __init__(self, unary: Array, edges: Array, vectors: Array, offsets: Array, weights: Array) -> None:
-        super().__init__(unary, edges)
-        self.vectors, self.offsets, self.weights = (
-            np.ascontiguousarray(array, np.float32) for array in (vectors, offsets, weights)
-        )
-        ticks = [np.unique(column) for column in self.vectors.T]
-        self._counts = np.array([len(along) for along in ticks])
-        self._steps = np.array([np.ptp(along) / max(len(along) - 1, 1) for along in ticks], np.float32)
-        self._is_lattice = (
-            self._counts.prod() == len(vectors)
-            and np.array_equal(list(itertools.product(*ticks)), self.vectors)
-            and all(np.allclose(np.diff(along), step) for along, step in zip(ticks, self._steps, strict=True))
-        )
+def _is_lattice(vectors: Array) -> bool:
+    if vectors.ndim > 2:
+        return False
+    ticks = [np.unique(column) for column in vectors.T]
+    return (
+        np.prod([len(along) for along in ticks]) == len(vectors)
+        and np.array_equal(list(itertools.product(*ticks)), vectors)
+        and all(np.allclose(np.diff(along, 2), 0, atol=1e-6 * np.ptp(along)) for along in ticks)
+    )
 
-    def pair_costs(self, first: Array, second: Array) -> Array:
-        difference = self.offsets + self.vectors.take(first, 0) - self.vectors.take(second, 0)
-        return np.asarray(self.weights * np.einsum("ij,ij->i", difference, difference))
+
+class QuadraticEnergy(VectorEnergy):
+    """The penalty separates by axis, so a message costs labels^(4/3) operations in place of labels²."""
+
+    def __init__(self, unary: Array, terms: Differences, vectors: Array) -> None:
+        super().__init__(unary, terms, vectors)
+        self._offsets, self._weights = (np.ascontiguousarray(a[0], np.float32) for a in (terms.offsets, terms.weights))
+        self._counts = np.array([len(np.unique(column)) for column in vectors.T])
+        self._steps = (np.ptp(vectors, axis=0) / np.maximum(self._counts - 1, 1)).astype(np.float32)
+
+    @property
+    def message_work(self) -> int:
+        return int(self._counts.prod() * self._counts.sum())
 
     def min_convolve(self, messages: Array, edges: Array, forward: bool) -> None:
         sign = np.float32(1 if forward else -1)
-        if self._is_lattice:
-            _by_axis(messages, edges, self._counts, self._steps, self.offsets, self.weights, sign)
-        else:
-            _by_pair(messages, edges, np.ascontiguousarray(self.vectors.T), self.offsets, self.weights, sign)
+        _by_axis(messages, edges, self._counts, self._steps, self._offsets, self._weights, sign)
 
-
-@kernel
-def _by_pair(messages: Array, edges: Array, vectors: Array, offsets: Array, weights: Array, sign: np.float32) -> None:
-    best = np.empty(messages.shape[1], np.float32)
-    for edge in edges:
-        message, weight = messages[edge], weights[edge]
-        for b in range(len(best)):
-            best[b] = 1e30
-        for a in range(len(best)):
-            z = sign * offsets[edge, 0] + vectors[0, a]
-            y = sign * offsets[edge, 1] + vectors[1, a]
-            x = sign * offsets[edge, 2] + vectors[2, a]
-            cost = message[a]
-            for b in range(len(best)):
-                dz, dy, dx = z - vectors[0, b], y - vectors[1, b], x - vectors[2, b]
-                best[b] = min(best[b], cost + weight * (dz * dz + dy * dy + dx * dx))
-        for b in range(len(best)):
-            message[b] = best[b]
+    def soft_convolve(self, messages: Array, edges: Array, forward: bool, temperature: float) -> None:
+        for some in np.array_split(edges, 1 + len(edges) // _LANES):
+            costs = messages[some].T.reshape(*self._counts, len(some))
+            for axis, (count, step) in enumerate(zip(self._counts, self._steps, strict=True)):
+                ticks = step * np.arange(count, dtype=np.float32)
+                gaps = (ticks[:, None] - ticks)[..., None] + self._offsets[some, axis] * (1 if forward else -1)
+                sums = costs[:, :, :, None] + (self._weights[some] * gaps**2)[:, None, None]
+                costs = soft_minimum(sums, 0, temperature)  # the axis just done goes last, so all three come round
+            messages[some] = costs.reshape(messages.shape[1], len(some)).T
 
 
 @helper

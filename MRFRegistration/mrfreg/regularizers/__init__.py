@@ -1,1 +1,1 @@
-"""Penalties on a spline's control points, with their gradients for the polish."""
+"""Penalties on a spline's control points: with gradients for the polish, and in `labelling` as terms of an energy."""

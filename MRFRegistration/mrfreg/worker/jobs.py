@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mrfreg import presets
-from mrfreg.applications import carry, evidence, phantom, qa
+from mrfreg.applications import carry, evidence, learning, phantom, qa
 from mrfreg.applications.register import Inputs, Registration
 from mrfreg.applications.views import Views
 from mrfreg.errors import InputError
@@ -16,8 +16,10 @@ from mrfreg.geometry.resample import resample
 from mrfreg.geometry.scan import Scan, prepare
 from mrfreg.geometry.transform import Transform
 from mrfreg.io import exchange
+from mrfreg.io.priors import read_prior, write_prior
 from mrfreg.io.report import Verdict
 from mrfreg.models.landmarks import PointPairs
+from mrfreg.models.prior import Prior
 from mrfreg.progress import Listener
 from mrfreg.result import Result
 from mrfreg.settings import Settings
@@ -109,6 +111,10 @@ class Jobs:
             "points": transform.to_moving(points) if inverse else transform.to_fixed(points),
         }
 
+    def learn_prior(self, arguments: Arguments, listener: Listener) -> None:
+        examples = map(Transform.of, exchange.decode(arguments["examples"], self._folder))
+        write_prior(learning.learn(prepare(self._get(arguments, "fixed"), "fixed"), examples), Path(arguments["path"]))
+
     def _outputs(self, arguments: Arguments, transform: Transform) -> Arguments:
         fixed, moving = self._get(arguments, "fixed"), self._get(arguments, "moving")
         field = Image(transform.displacement(fixed.grid), fixed.grid) if arguments["field"] else None
@@ -121,7 +127,15 @@ class Jobs:
             **images,
             initial=self._get(arguments, "initial", Transform.of),
             points=self._get(arguments, "points", _pairs),
+            prior=self._prior(arguments.get("prior")),
         )
+
+    def _prior(self, name: str | None) -> Prior | None:
+        if not name:
+            return None
+        version = name, Path(name).is_file() and Path(name).stat().st_mtime_ns
+        prior: Prior = self._keep("prior", version, lambda: read_prior(name))
+        return prior
 
     def _checks(self, arguments: Arguments, reverse: Transform | None = None) -> qa.Checks:
         structures = exchange.decode(arguments["structures"], self._folder)

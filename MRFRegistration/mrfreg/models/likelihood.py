@@ -1,0 +1,92 @@
+"""What the images say of each control point's labels: the efficient likelihood scheme (thesis §3.4.3.1)."""
+
+import numpy as np
+
+from mrfreg.arrays import Array
+from mrfreg.geometry.grid import Grid
+from mrfreg.geometry.separable import Separable
+from mrfreg.geometry.spline import Spline
+from mrfreg.measures import PRODUCT, Cells, measure_named
+from mrfreg.models.labels import LabelLevel
+from mrfreg.models.pair import Pair
+
+_STILL = np.zeros((1, 3))
+
+
+class Likelihood:
+    """For one grid of `nodes`. The voxels that count are those that overlap under the first `spline`."""
+
+    def __init__(self, pair: Pair, nodes: Grid, spline: Spline, level: LabelLevel, measure: str) -> None:
+        self._pair, self._nodes, self._voxel_mm, wide = pair, nodes, level.voxel_mm, pair.region.wide
+        self._cell = np.where(wide, level.cell_voxels, 1)
+        shape = np.maximum(np.array(nodes.shape) - 1, 1) * self._cell
+        self._grid = nodes.window(0.5 * wide / self._cell, shape, 1 / self._cell)
+        fixed, self._moving = pair.levels(self._grid, level.voxel_mm)
+        self._measure = measure_named(measure)(fixed, pair.overlap(fixed, self._moving, spline))
+
+    def adapt(self, spline: Spline) -> None:
+        self._measure.adapt(self._pair.pull(self._moving, self._grid, spline.on(self._grid)))
+
+    def now(self, spline: Spline) -> Array:
+        """The cost (nodes, 1) of standing still."""
+        return self._shared(spline, _STILL)
+
+    def costs(self, spline: Spline, vectors: Array, still: int) -> Array:
+        """The cost (nodes, labels) of `vectors` (labels, 3) or (nodes, labels, 3). Label `still` is zero.
+
+        A label's gain counts only as far as the moving scan has data there. Beyond that data the image is a smear
+        of its border, which can match anything better than real anatomy does.
+        """
+        unary, share = (self._shared_with_cover if vectors.ndim == 2 else self._own_with_cover)(spline, vectors)
+        share /= np.maximum(share[:, still, None], 1e-6)
+        now = unary[:, still, None].copy()
+        unary -= now
+        unary *= np.where(unary < 0, np.clip(2 * share - 1, 0, 1), 1)
+        unary += now
+        return unary
+
+    def gradient(self, spline: Spline) -> Array:
+        """Of the cost, by each node's displacement: (3, *nodes)."""
+        force = np.empty((3, *self._grid.shape), np.float32)
+        force *= self._measure.slope(self._pair.pull(self._moving, self._grid, spline.on(self._grid), gradient=force))[
+            1
+        ]
+        bases = Spline.zero(self._nodes).bases(self._grid)
+        return Separable([basis.T / count for basis, count in zip(bases, self._cell, strict=True)])(force)
+
+    def _shared_with_cover(self, spline: Spline, vectors: Array) -> tuple[Array, Array]:
+        shifts = np.rint(vectors / self._voxel_mm).astype(np.int64)
+        return self._shared(spline, vectors), self._cover(spline, Cells(self._cell, shifts, np.abs(shifts).max(0)))
+
+    def _own_with_cover(self, spline: Spline, vectors: Array) -> tuple[Array, Array]:
+        """Every node takes its own version of a label at once, which is one warp for each label."""
+        cells, found = Cells(self._cell, np.zeros((1, 3), np.int64), np.zeros(3, np.int64)), []
+        base = spline.on(self._grid)
+        for label in vectors.transpose(1, 2, 0):
+            displacement = base + Spline(self._nodes, label.reshape(3, *self._nodes.shape)).on(self._grid)
+            costs = self._measure.node_costs(self._pair.pull(self._moving, self._grid, displacement), cells)
+            found.append([costs.reshape(-1), self._cover(displacement, cells)[:, 0]])
+        unary, share = np.ascontiguousarray(np.transpose(found, (1, 2, 0)))
+        return unary, share
+
+    def _cover(self, moved: Spline | Array, cells: Cells) -> Array:
+        grid, weight = self._grid.padded(cells.margin), self._measure.weight
+        covered = self._pair.covered(self._moving, grid, moved.on(grid) if isinstance(moved, Spline) else moved)
+        return cells.means(weight, covered.astype(np.float32), weight, PRODUCT).reshape(-1, len(cells.shifts))
+
+    def _shared(self, spline: Spline, vectors: Array) -> Array:
+        """Labels that differ by whole voxels share one warp of the moving scan."""
+        voxels = np.round(vectors / self._voxel_mm, 6)
+        shifts = np.floor(voxels + 0.5).astype(np.int64)
+        fractions, group = np.unique(np.round(voxels - shifts, 5) + 0.0, axis=0, return_inverse=True)
+        margin = np.abs(shifts).max(0)
+        grid = self._grid.padded(margin)
+        displacement = spline.on(grid)
+        parts = []
+        for number, fraction in enumerate(fractions):
+            padded = self._pair.pull(self._moving, grid.window(fraction, grid.shape), displacement)
+            costs = self._measure.node_costs(padded, Cells(self._cell, shifts[group.ravel() == number], margin))
+            parts.append(costs.reshape(-1, costs.shape[-1]))
+        if len(parts) == 1:
+            return parts[0]
+        return np.concatenate(parts, 1)[:, np.argsort(np.argsort(group.ravel(), kind="stable"))]

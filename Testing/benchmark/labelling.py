@@ -1,0 +1,116 @@
+"""The solvers, label spaces and uncertainty, on real scans."""
+
+import time
+from collections import defaultdict
+
+import click
+import numpy as np
+from scipy import ndimage, stats
+
+import mrfreg
+from benchmark.common import FOLDER, load_cases
+from mrfreg import presets
+from mrfreg.applications.register import Inputs, Registration
+from mrfreg.geometry.grid import map_points
+from mrfreg.geometry.spline import Spline, control_grid
+from mrfreg.io.images import read_image
+from mrfreg.io.points import read_points
+from mrfreg.models import ffd
+from mrfreg.models.labels import label_levels
+from mrfreg.models.pair import Pair
+from mrfreg.mrf.solvers import solver_named, trws
+from mrfreg.parallel import using_threads
+from mrfreg.progress import Progress
+from mrfreg.settings import SOLVERS
+
+
+def _inputs(case):
+    return Inputs(*(read_image(case[role], role) for role in ("fixed", "moving", "fixed_mask") if role in case))
+
+
+def _points(case):
+    return [read_points(case[f"{role}_points"], "point list").positions for role in ("fixed", "moving")]
+
+
+def _energies(case, preset):
+    """The first labelling problem on each of the preset's levels, but for those too large to wait for."""
+    settings = presets.load(preset)
+    linear = Registration().run(_inputs(case), settings.changed({"model": settings.linear.model}))
+    pair = Pair(*linear.scans, linear.transform.matrix)
+    for number, level in enumerate(label_levels(settings)):
+        nodes = control_grid(pair.region, level.grid_mm)
+        if np.prod(nodes.shape) < 60_000:
+            before = ffd.label(pair, settings.changed({"deformable.levels": number}), Progress())
+            spline = before.refitted(nodes) if before else Spline.zero(nodes)
+            yield ffd.LevelProblem(pair, nodes, spline, level, settings).step(spline, 1.0)
+
+
+@click.command()
+@click.argument("folder", type=FOLDER)
+@click.argument("names", nargs=-1)
+@click.option("--preset", help="In place of each case's own.")
+def solvers(folder, names, preset):
+    """Energy and time of every solver on one thread, summed over the same real energies, beside TRW-S's bound."""
+    totals, is_compiled = defaultdict(lambda: np.zeros(2)), False
+    for case in load_cases(folder, names):
+        for step in _energies(case, preset or case["preset"]):
+            print("{}: {:,} nodes, {} labels".format(case["name"], *step.energy.unary.shape), flush=True)
+            totals["no move"][0] += step.energy(step.stay)
+            totals["lower bound"][0] += trws.lower_bounds(step.energy)[-1]
+            for name in SOLVERS:
+                with using_threads(1):
+                    for _ in range(1 if is_compiled else 2):
+                        began, labels = time.perf_counter(), solver_named(name)(step.energy, step.stay)
+                totals[name] += step.energy(labels), time.perf_counter() - began
+            is_compiled = True
+    bound, possible = totals["lower bound"][0], totals["no move"][0] - totals["lower bound"][0]
+    print(f"{'':14}{'energy':>10}{'over bound':>12}{'gain missed':>13}{'seconds':>9}")
+    for name, (energy, seconds) in sorted(totals.items(), key=lambda item: item[1][0]):
+        print(f"{name:14}{energy:10.2f}{energy / bound - 1:12.2%}{(energy - bound) / possible:13.1%}{seconds:9.2f}")
+
+
+@click.command()
+@click.argument("folder", type=FOLDER)
+@click.argument("names", nargs=-1)
+def adaptive(folder, names):
+    """The thesis's §4.3.1: label spaces that adapt by themselves, against hand-set refinement factors. No polish."""
+    common = {"polish.levels": 0, "grid_spacing_mm": 8, "deformable.smoothness": 0.02, "deformable.cycles": 6}
+    common |= {"deformable.pattern": "star", "deformable.steps": 1, "deformable.reach_mm": 8}
+    trials = {f"refinement {factor}": {"deformable.refinement": factor} for factor in (0.2, 0.33, 0.5, 0.66, 0.8)}
+    trials |= {"adaptive": {"deformable.labels": "adaptive"}}
+    trials |= {"gradient": {"deformable.labels": "gradient", "deformable.steps": 3}}
+    rows = defaultdict(list)
+    for case in load_cases(folder, names):
+        registration, inputs, (fixed, moving) = Registration(), _inputs(case), _points(case)
+        registration.run(inputs, presets.resolve(case["preset"], {"deformable.levels": 0, "polish.levels": 0}))
+        for name, changes in trials.items():
+            began = time.perf_counter()
+            found = registration.run(inputs, presets.resolve(case["preset"], common | changes)).transform
+            rows[name].append(
+                (np.linalg.norm(found.to_moving(fixed) - moving, axis=1).mean(), time.perf_counter() - began)
+            )
+    for name, found in rows.items():
+        print("{:16} {:.2f} mm, {:.1f} s".format(name, *np.mean(found, 0)))
+
+
+@click.command()
+@click.argument("folder", type=FOLDER)
+@click.argument("names", nargs=-1)
+def uncertainty(folder, names):
+    """The stated uncertainty against the true error at each landmark."""
+    rows = []
+    for case in load_cases(folder, names):
+        result = mrfreg.register(case["fixed"], case["moving"], case["preset"], fixed_mask=case.get("fixed_mask"))
+        (fixed, moving), volume = _points(case), result.volume("uncertainty")
+        errors = np.linalg.norm(result.to_moving(fixed) - moving, axis=1)
+        stated = ndimage.map_coordinates(
+            volume.values, map_points(volume.grid.inverse, fixed).T, order=1, mode="nearest"
+        )
+        rows.append((stats.spearmanr(stated, errors)[0], np.mean(errors < 2 * stated), *np.median([errors, stated], 1)))
+        _print_calibration(case["name"], rows[-1])
+    _print_calibration("mean", np.mean(rows, 0))
+
+
+def _print_calibration(name, row):
+    form = "{:14} rank correlation {:5.2f}, under twice the stated {:4.0%}, median error {:.2f} mm, stated {:.2f} mm"
+    print(form.format(name, *row), flush=True)

@@ -1,0 +1,85 @@
+"""Whole registrations by several methods, side by side."""
+
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+import click
+import numpy as np
+
+from benchmark.accuracy import score
+from benchmark.common import FOLDER, load_cases, run_register
+from benchmark.peers import run_peer
+
+
+def ours(*words, preset=None):
+    """A method that runs `mrfreg register`. Its first run on each preset is repeated, since that one compiles."""
+    compiled = set()
+
+    def run(case, folder):
+        case = case | ({"preset": preset} if preset else {})
+        for _ in range(1 if case.get("preset") in compiled else 2):
+            _, seconds, _ = run_register(case, str(folder), "--write", "transform", *words)
+        compiled.add(case.get("preset"))
+        return folder / "transform.h5", seconds
+
+    return run
+
+
+def peer(name):
+    return lambda case, folder: run_peer(name, case, folder)
+
+
+def compare(cases, methods):
+    """Prints each run, and then each suite's means. Returns the rows by suite and method."""
+    rows = defaultdict(list)
+    for case in cases:
+        for name, method in methods.items():
+            with tempfile.TemporaryDirectory() as folder:
+                transform, seconds = method(case, Path(folder))
+                row = score(case, transform) | {"seconds": seconds}
+            rows[case.get("suite", "all"), name].append(row)
+            print(f"{case['name']:14}{name:18}", *(f"{key} {value:.3g} " for key, value in row.items()), flush=True)
+    print()
+    for (suite, name), found in rows.items():
+        cells = [f"{key} {np.mean([row.get(key, 0) for row in found]):.3g} " for key in found[0]]
+        if errors := [row["error mm"] for row in found if "error mm" in row]:
+            cells.append(f"median {np.median(errors):.3g}  within 3 mm {np.sum(np.less(errors, 3))} of {len(errors)}")
+        print(f"{suite:14}{name:18}", *cells)
+    return rows
+
+
+def _sets(**changes):
+    return [word for key, value in changes.items() for word in ("--set", f"{key.replace('__', '.')}={value}")]
+
+
+@click.command()
+@click.argument("folder", type=FOLDER)
+@click.argument("names", nargs=-1)
+def discrete(folder, names):
+    """The thesis's table 4.1: labelling against gradient descent, between brains."""
+    descent = _sets(
+        deformable__levels=0, polish__levels=4, polish__measure="lcc", polish__voxel_mm=1.5, polish__smoothness=0.1
+    )
+    methods = {
+        "affine": ours("--model", "affine", preset="classic"),
+        "classic": ours(preset="classic"),
+        "our descent": ours(*descent, preset="classic"),
+        "elastix": peer("elastix"),
+    }
+    compare(load_cases(folder, names), methods)
+
+
+@click.command()
+@click.argument("folder", type=FOLDER)
+@click.argument("names", nargs=-1)
+def linear(folder, names):
+    """The thesis's table 4.2: the linear CRF beside downhill simplex and elastix."""
+    alone = _sets(linear__search="local", linear__measure="ecc", linear__reach_mm=16, linear__reach_degrees=16)
+    methods = {
+        "search and CRF": ours(preset="fusion"),
+        "CRF alone": ours(*alone, *_sets(linear__levels=4), preset="fusion"),
+        "simplex": peer("simplex"),
+        "elastix": peer("elastix"),
+    }
+    compare([case | {"model": "rigid"} for case in load_cases(folder, names)], methods)

@@ -1,0 +1,139 @@
+"""The labelling's solvers, regularisers and label spaces, and the uncertainty that follows from it."""
+
+import numpy as np
+import pytest
+
+import planes
+from heads import STILL, WARPED, register, scan
+from mrfreg import InputError
+from mrfreg.applications.uncertainty import uncertainty
+from mrfreg.geometry.grid import Image
+from mrfreg.geometry.scan import prepare
+from mrfreg.geometry.spline import Spline, control_grid
+from mrfreg.geometry.transform import Transform
+from mrfreg.models.labels import FLUID_REACH, label_levels
+from mrfreg.mrf.quadratic import energy_of
+from mrfreg.regularizers.labelling import regularizer_named
+from mrfreg.settings import REGULARIZERS, SOLVERS, Settings
+from planes import GRID, error, plane, ripple
+
+SPARSE = {
+    "pattern": "star",
+    "steps": 2,
+    "reach_mm": 6,
+    "smoothness": 0.1,
+    "levels": 2,
+    "cycles": 4,
+    "first_grid_mm": 24,
+    "measure": "sad",
+}
+
+
+def labelled(fixed, **changes):
+    own = {f"deformable.{key}": value for key, value in (SPARSE | changes).items()}
+    return planes.register(fixed, plane(seed=1), own)
+
+
+@pytest.fixture(scope="module")
+def rippled():
+    assert error(Transform(), ripple) > 4.5
+    return plane(to_unmoved=ripple)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("pattern", ["axes", "star", "dense"])
+def test_every_solver_refines_every_label_pattern(rippled, pattern, solver):
+    assert error(labelled(rippled, pattern=pattern, solver=solver), ripple) < 2
+
+
+@pytest.mark.parametrize("regularizer", REGULARIZERS)
+@pytest.mark.parametrize("more", [{}, {"penalty": "absolute"}, {"truncation": 0.3}, {"labels": "gradient"}])
+def test_every_regulariser_recovers_a_warp(rippled, regularizer, more):
+    assert error(labelled(rippled, regularizer=regularizer, **more), ripple) < 1.8
+
+
+def test_adaptive_labels_refine_themselves(rippled):
+    coarse = {"steps": 1, "reach_mm": 8, "refinement": 0.95, "levels": 1, "cycles": 6, "smoothness": 0.02}
+    assert error(labelled(rippled, labels="adaptive", **coarse), ripple) < 0.5 * error(
+        labelled(rippled, **coarse), ripple
+    )
+
+
+@pytest.mark.parametrize("name", REGULARIZERS)
+def test_what_each_regulariser_leaves_free(name):
+    index = np.moveaxis(np.indices((4, 5, 6)), 0, -1).astype(np.float32)
+
+    def cost(field):
+        return energy_of(np.zeros((120, 1)), regularizer_named(name).terms(field), np.zeros((1, 3)))(np.zeros(120, int))
+
+    assert cost(0 * index + (1, 2, 3)) == 0
+    assert (cost(index @ np.float32([[0, 1, 0], [-1, 0, 0], [0, 0, 0.5]])) > 0) == (name == "elastic")
+    assert (cost(index**2) > 0) == (name != "fluid")
+
+
+@pytest.mark.parametrize("by_points", [True, False])
+def test_the_curvature_penalty_recovers_a_rotation_that_the_elastic_one_cannot(by_points):
+    curved, elastic = (planes.linear_recovery(planes.turn, r, "quadratic", by_points) for r in ("curvature", "elastic"))
+    assert curved < 2 < 5 < elastic
+
+
+def test_truncation_lets_two_halves_slide():
+    def slide(points):
+        return points + np.sign(points[..., :1]) * (0, 6, 0)
+
+    stiff = {
+        "smoothness": 0.4,
+        "first_grid_mm": 12,
+        "pattern": "dense",
+        "steps": 3,
+        "reach_mm": 9,
+        "cycles": 1,
+        "levels": 1,
+    }
+    errors = [error(labelled(plane(to_unmoved=slide), truncation=limit, **stiff), slide) for limit in (0.1, 0)]
+    assert errors[0] < 0.6 * errors[1]
+
+
+def test_bounded_updates_compose_without_folding():
+    random, nodes = np.random.default_rng(0), control_grid(GRID, 24)
+    total, points = Spline.zero(control_grid(GRID, 4)), planes.HEAD
+    updates = [
+        Spline(nodes, (24 * FLUID_REACH * random.uniform(-1, 1, (3, *nodes.shape))).astype("f4")) for _ in "1234"
+    ]
+    for update in updates:
+        update.coefficients[0] = 0
+        total = total.after(update)
+    for update in reversed(updates):
+        points = Transform(spline=update).to_moving(points)
+    assert error(Transform(spline=total), lambda _: points) < 0.05
+    assert total.determinants_at(planes.HEAD).min() > 0
+    levels = label_levels(Settings().changed({"deformable.regularizer": "fluid", "deformable.reach_mm": 100}))
+    assert levels[0].steps * levels[0].step_mm <= FLUID_REACH * 16
+
+
+@pytest.mark.parametrize("more", [{"solver": "fastpd"}, {"solver": "trws"}, {"labels": "adaptive"}])
+def test_a_solver_that_cannot_take_triples_says_so_before_any_work(more):
+    updates, changes = [], {f"deformable.{key}": value for key, value in (more | {"regularizer": "triples"}).items()}
+    with pytest.raises(InputError, match="pairwise"):
+        register(scan(STILL, "t1"), scan(WARPED, "t1"), settings=changes, progress=updates.append)
+    assert not updates
+
+
+def test_uncertainty_is_high_where_the_transform_is_wrong_or_the_images_are_blank():
+    values = plane(seed=1).values.copy()
+    x, y, _ = np.moveaxis(GRID.points(), -1, 0)
+    blank, bump = np.hypot(x + 25, y - 30), np.hypot(x - 45, y + 30)
+    values[blank < 25] = 500
+    wrong = Transform(spline=Spline.through(GRID, np.exp(-((bump[..., None] / 25) ** 4)) * (5, 0, 0)))
+    scans = prepare(plane(), "fixed"), prepare(Image(values, GRID), "moving")
+    stated = uncertainty(*scans, wrong, GRID).values
+    elsewhere = np.median(stated[(blank > 45) & (bump > 45) & (np.abs(np.hypot(x / 62, y / 78) - 1) < 0.1)])
+    assert 0.3 < elsewhere < 1.5
+    assert min(np.median(stated[blank < 10]), np.median(stated[bump < 15])) > 1.5 * elsewhere
+
+
+def test_uncertainty_is_greatest_where_the_moving_scan_has_no_data():
+    fixed = scan(STILL, "t1")
+    upper = Image(fixed.values[30:], fixed.grid.window((30, 0, 0), fixed.values[30:].shape))
+    stated = uncertainty(prepare(fixed, "fixed"), prepare(upper, "moving"), Transform(), fixed.grid).values
+    assert stated[:28].min() > 2 * np.median(stated[35:50, 25:50, 15:40])
