@@ -5,7 +5,9 @@ set(MODULE_PYTHON_SCRIPTS
   MRFRegistrationLib/__init__.py
   MRFRegistrationLib/client.py
   MRFRegistrationLib/dependencies.py
+  MRFRegistrationLib/group_tasks.py
   MRFRegistrationLib/nodes/__init__.py
+  MRFRegistrationLib/nodes/labels.py
   MRFRegistrationLib/nodes/markups.py
   MRFRegistrationLib/nodes/segments.py
   MRFRegistrationLib/nodes/space.py
@@ -17,6 +19,7 @@ set(MODULE_PYTHON_SCRIPTS
   MRFRegistrationLib/panel/command.py
   MRFRegistrationLib/panel/context.py
   MRFRegistrationLib/panel/display.py
+  MRFRegistrationLib/panel/groups.py
   MRFRegistrationLib/panel/history.py
   MRFRegistrationLib/panel/inputs.py
   MRFRegistrationLib/panel/plot.py
@@ -33,11 +36,34 @@ set(MODULE_PYTHON_SCRIPTS
   MRFRegistrationLib/selftest.py
   mrfreg/__init__.py
   mrfreg/__main__.py
-  mrfreg/api.py
+  mrfreg/api/__init__.py
+  mrfreg/api/atlases.py
+  mrfreg/api/batches.py
+  mrfreg/api/flow.py
+  mrfreg/api/groups.py
+  mrfreg/api/pairs.py
+  mrfreg/api/radiographs.py
   mrfreg/applications/__init__.py
   mrfreg/applications/carry.py
   mrfreg/applications/evidence.py
   mrfreg/applications/findings.py
+  mrfreg/applications/flow/__init__.py
+  mrfreg/applications/flow/estimate.py
+  mrfreg/applications/flow/frames.py
+  mrfreg/applications/flow/layers.py
+  mrfreg/applications/groups/__init__.py
+  mrfreg/applications/groups/atlas.py
+  mrfreg/applications/groups/congealing.py
+  mrfreg/applications/groups/fusion.py
+  mrfreg/applications/groups/layout.py
+  mrfreg/applications/groups/loop.py
+  mrfreg/applications/groups/mean.py
+  mrfreg/applications/groups/members.py
+  mrfreg/applications/groups/sequences.py
+  mrfreg/applications/groups/shelf.py
+  mrfreg/applications/groups/starts.py
+  mrfreg/applications/groups/stitching.py
+  mrfreg/applications/groups/template.py
   mrfreg/applications/learning.py
   mrfreg/applications/limits.py
   mrfreg/applications/phantom.py
@@ -48,19 +74,27 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/arrays.py
   mrfreg/cli/__init__.py
   mrfreg/cli/apply.py
+  mrfreg/cli/atlas.py
   mrfreg/cli/demo.py
   mrfreg/cli/evaluate.py
+  mrfreg/cli/flow.py
+  mrfreg/cli/groups.py
+  mrfreg/cli/options.py
   mrfreg/cli/presets.py
   mrfreg/cli/prior.py
+  mrfreg/cli/radiographs.py
   mrfreg/cli/register.py
   mrfreg/cli/terminal.py
   mrfreg/errors.py
   mrfreg/geometry/__init__.py
+  mrfreg/geometry/averages.py
   mrfreg/geometry/box.py
   mrfreg/geometry/cutout.py
+  mrfreg/geometry/field.py
   mrfreg/geometry/folding.py
   mrfreg/geometry/grid.py
   mrfreg/geometry/intensity.py
+  mrfreg/geometry/mesh.py
   mrfreg/geometry/plain.py
   mrfreg/geometry/resample.py
   mrfreg/geometry/sampling.py
@@ -69,17 +103,25 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/geometry/spline.py
   mrfreg/geometry/transform.py
   mrfreg/io/__init__.py
+  mrfreg/io/atlases.py
+  mrfreg/io/batches.py
   mrfreg/io/destination.py
   mrfreg/io/dicom.py
   mrfreg/io/exchange.py
   mrfreg/io/files.py
+  mrfreg/io/flow.py
+  mrfreg/io/frames.py
+  mrfreg/io/groups.py
   mrfreg/io/images.py
   mrfreg/io/itk.py
   mrfreg/io/outputs.py
   mrfreg/io/pictures.py
   mrfreg/io/points.py
   mrfreg/io/priors.py
+  mrfreg/io/projections.py
   mrfreg/io/report.py
+  mrfreg/io/stored.py
+  mrfreg/io/tables.py
   mrfreg/io/text.py
   mrfreg/io/transforms.py
   mrfreg/jit.py
@@ -105,13 +147,17 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/models/label_spaces.py
   mrfreg/models/labels.py
   mrfreg/models/landmarks.py
+  mrfreg/models/layers.py
   mrfreg/models/likelihood.py
   mrfreg/models/likeness.py
   mrfreg/models/linear.py
+  mrfreg/models/mesh.py
   mrfreg/models/motions.py
   mrfreg/models/pair.py
   mrfreg/models/polish.py
+  mrfreg/models/pose_crf.py
   mrfreg/models/prior.py
+  mrfreg/models/projection.py
   mrfreg/models/samples.py
   mrfreg/models/search.py
   mrfreg/models/start.py
@@ -138,6 +184,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/mrf/solvers/trws.py
   mrfreg/mrf/vectors.py
   mrfreg/parallel.py
+  mrfreg/pool.py
   mrfreg/presets/__init__.py
   mrfreg/progress.py
   mrfreg/regularizers/__init__.py
@@ -151,10 +198,12 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/regularizers/labelling/triples.py
   mrfreg/regularizers/membrane.py
   mrfreg/regularizers/rigid.py
+  mrfreg/regularizers/simplices.py
   mrfreg/result.py
   mrfreg/schema.py
   mrfreg/settings.py
   mrfreg/worker/__init__.py
+  mrfreg/worker/group_jobs.py
   mrfreg/worker/jobs.py
   )
 
@@ -167,7 +216,9 @@ set(MODULE_PYTHON_RESOURCES
   mrfreg/presets/classic.json
   mrfreg/presets/fusion.json
   mrfreg/presets/general.json
+  mrfreg/presets/group.json
   mrfreg/presets/heart.json
+  mrfreg/presets/stitching.json
   )
 
 slicerMacroBuildScriptedModule(

@@ -75,6 +75,7 @@ class MRFRegistrationLogic(ScriptedLoadableModuleLogic):
         ignoreMovingMask: bool = False,
         rigidRegions: Node = None,
         stiffnessMap: Node = None,
+        layers: Node = None,
         initialTransform: Node = None,
         fixedPoints: Node = None,
         movingPoints: Node = None,
@@ -86,7 +87,7 @@ class MRFRegistrationLogic(ScriptedLoadableModuleLogic):
             fixedVolume, movingVolume, fixedMask, movingMask, fixed_mask_ignored=ignoreFixedMask,
             moving_mask_ignored=ignoreMovingMask, start=initialTransform, fixed_points=fixedPoints,
             moving_points=movingPoints, transform=outputTransform, field=outputDisplacementField, warped=outputVolume,
-            grid=outputGrid, rigid=rigidRegions, stiffness_map=stiffnessMap, prior=str(prior),
+            grid=outputGrid, rigid=rigidRegions, stiffness_map=stiffnessMap, layers=layers, prior=str(prior),
         )  # fmt: skip
         return scripting.register(self.worker, selection, presets.resolve(preset, settings, model))
 

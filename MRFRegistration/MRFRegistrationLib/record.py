@@ -81,7 +81,9 @@ def scans(node: Node) -> list[Node]:
 
 
 def digest(node: Node) -> str:
-    return exchange.digest(transforms.exact(node) or transforms.probed(node))
+    """A field goes by probes: it is large, and loading a scene may reorder its voxels."""
+    plain = transforms.exact(node)
+    return exchange.digest(plain if plain and not plain.field else transforms.probed(node))
 
 
 def _store(node: Node, record: Record) -> None:

@@ -27,6 +27,7 @@ class Selection:
     start: Node = None
     rigid: Node = None
     stiffness_map: Node = None
+    layers: Node = None
     fixed_points: Node = None
     moving_points: Node = None
     fixed_check_points: Node = None
@@ -95,6 +96,7 @@ class Selection:
             "prior": self.prior,
         }
         found["rigid"] = self.rigid and self._region(self.rigid, "")
+        found["layers"] = self.layers and self._region(self.layers, "")
         found["stiffness_map"] = self.stiffness_map and volumes.seen(self.stiffness_map, self.skipped)
         for role in ("fixed", "moving"):
             if (node := getattr(self, f"{role}_mask")) is not None:

@@ -1,14 +1,20 @@
 """Registers CT and MR by labelling a Markov random field. See docs/python.md."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from mrfreg.errors import Cancelled, DoubtfulResult, InputError, Stopped
 
 if TYPE_CHECKING:
-    from mrfreg.api import apply, evaluate, learn_prior, register
+    from mrfreg.api.atlases import build_atlas, segment
+    from mrfreg.api.batches import batch
+    from mrfreg.api.flow import flow
+    from mrfreg.api.groups import congeal, join_group, register_sequence, stitch
+    from mrfreg.api.pairs import apply, evaluate, learn_prior, register
+    from mrfreg.api.radiographs import register_radiographs
     from mrfreg.result import Result
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Cancelled",
     "DoubtfulResult",
@@ -16,16 +22,25 @@ __all__ = [
     "Result",
     "Stopped",
     "apply",
+    "batch",
+    "build_atlas",
+    "congeal",
     "evaluate",
+    "flow",
+    "join_group",
     "learn_prior",
     "register",
+    "register_radiographs",
+    "register_sequence",
+    "segment",
+    "stitch",
 ]
+_HOMES = ("api.pairs", "api.groups", "api.atlases", "api.batches", "api.flow", "api.radiographs")
 
 
 def __getattr__(name: str) -> Any:
     """Imports the engine on first use, so that help, presets and the Slicer panel load without numba."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from mrfreg import api
-
-    return getattr(api, name)
+    for home in _HOMES * (name in __all__):
+        if hasattr(module := import_module(f"{__name__}.{home}"), name):
+            return getattr(module, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,5 +1,8 @@
 """The ways a run ends other than well."""
 
+import warnings
+from collections.abc import Iterable
+
 
 class InputError(ValueError):
     """Something the user can mend. The message is one sentence that names the cause."""
@@ -15,3 +18,8 @@ class Stopped(Exception):
 
 class DoubtfulResult(UserWarning):
     """A registration finished, but may be wrong."""
+
+
+def warn_of(doubts: Iterable[str]) -> None:
+    for doubt in doubts:
+        warnings.warn(doubt, DoubtfulResult, stacklevel=3)

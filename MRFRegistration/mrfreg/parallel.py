@@ -14,8 +14,8 @@ from mrfreg.errors import InputError
 from mrfreg.progress import checkpoint
 
 MOST_THREADS = 256
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_USUAL_THREADS = min(_CORES, 16)
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_USUAL_THREADS = min(CORES, 16)
 _threads: ContextVar[int] = ContextVar("threads", default=_USUAL_THREADS)
 _pool = ThreadPoolExecutor(MOST_THREADS, "mrfreg")
 

@@ -7,6 +7,7 @@ from mrfreg import schema
 from mrfreg.schema import Value, setting
 
 LINEAR_MODELS = ("translation", "rigid", "similarity", "affine")
+MODELS = (*LINEAR_MODELS, "bspline", "mesh")
 MEASURES = schema.modules_in("measures")
 SOLVERS = schema.modules_in("mrf/solvers")
 REGULARIZERS = schema.modules_in("regularizers/labelling")
@@ -16,6 +17,10 @@ OUTPUT_GRIDS = {
     "whole": "Both fields of view, keeping all detail",
 }
 
+SCHEMES = {"mean": "Each to the mean: fast", "pairs": "Each to all the others, as in the paper: slow"}
+ATLAS_METHODS = {"fusion": "Votes of the training scans", "statistical": "The atlas's mean, variance and probabilities"}
+FLOW_METHODS = ("layers", "first-order", "regular")
+
 _LENGTHS = (0.0001, 100_000)
 _REFINEMENT = "The reach is multiplied by this after a cycle that gains little or nothing."
 _CYCLES = "The most labellings solved on each level."
@@ -24,7 +29,7 @@ _CYCLES = "The most labellings solved on each level."
 @dataclass(frozen=True)
 class LinearSettings:
     model: str = setting(
-        "rigid", "First stage", "The linear stage that comes before a B-spline. With none, the start is kept as it is.",
+        "rigid", "First stage", "The linear stage before a deformation. With none, the start is kept as it is.",
         choices=("none", *LINEAR_MODELS),
     )  # fmt: skip
     search: str = setting(
@@ -105,7 +110,7 @@ class PolishSettings:
         1, "Levels", "Levels of gradient descent after the labelling, ending on the grid spacing; 0 turns it off.",
         limits=(0, 6),
     )  # fmt: skip
-    measure: str = setting("mixed", "Measure", "How the polish compares the scans.", choices=MEASURES)
+    measure: str = setting("mixed", "Measure", "How the polish or the mesh compares the scans.", choices=MEASURES)
     voxel_mm: float = setting(2.0, "Finest voxel", "The resolution of the last level.", unit="mm", limits=_LENGTHS)
     iterations: int = setting(
         25, "Iterations", "Steps on the last level. Each coarser level takes half as many again.", limits=(1, 1000)
@@ -129,16 +134,29 @@ class PolishSettings:
 
 
 @dataclass(frozen=True)
-class Settings:
-    model: str = setting(
-        "bspline", "Transform model", "What the transform may do.", choices=(*LINEAR_MODELS, "bspline")
+class MeshSettings:
+    spacing_mm: float = setting(16.0, "Vertex spacing", "Of the finest mesh.", unit="mm", limits=_LENGTHS)
+    levels: int = setting(2, "Levels", "Meshes, each twice as fine as the one before.", limits=(1, 6))
+    shape: str = setting(
+        "regular", "Shape", "adapted moves the vertices onto the fixed scan's edges.", choices=("regular", "adapted")
     )
+    regularizer: str = setting(
+        "angles", "Regulariser", "angles resists change of shape; affine resists neighbours moving differently.",
+        choices=("angles", "affine"),
+    )  # fmt: skip
+    smoothness: float = setting(0.03, "Smoothness", "The weight of the mesh's regulariser.", limits=(0, 1000))
+    cycles: int = setting(4, "Cycles", _CYCLES, limits=(1, 200))
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: str = setting("bspline", "Transform model", "What the transform may do.", choices=MODELS)
     grid_spacing_mm: float = setting(
         12.0, "Grid spacing", "Control point spacing of the finished B-spline. Smaller follows finer detail.",
         unit="mm", limits=_LENGTHS,
     )  # fmt: skip
     stiffness: float = setting(
-        1.0, "Stiffness", "Multiplies both smoothness weights: 2 bends less than the preset, 0.5 more.",
+        1.0, "Stiffness", "Multiplies the smoothness weights: 2 bends less than the preset, 0.5 more.",
         limits=(0.01, 100),
     )  # fmt: skip
     caution: float = setting(
@@ -155,10 +173,15 @@ class Settings:
     linear: LinearSettings = field(default_factory=LinearSettings)
     deformable: DeformableSettings = field(default_factory=DeformableSettings)
     polish: PolishSettings = field(default_factory=PolishSettings)
+    mesh: MeshSettings = field(default_factory=MeshSettings)
+
+    @property
+    def deforms(self) -> bool:
+        return self.model not in LINEAR_MODELS
 
     @property
     def linear_model(self) -> str:
-        return self.linear.model if self.model == "bspline" else self.model
+        return self.linear.model if self.deforms else self.model
 
     def changed(self, changes: Mapping[str, object]) -> "Settings":
         return schema.changed(self, changes)

@@ -87,6 +87,7 @@ class Application:
         self._logics = {
             "Colors": slicer.vtkMRMLColorLogic(),
             "Markups": slicer.vtkSlicerMarkupsLogic(),
+            "Sequences": slicer.vtkSlicerSequencesLogic(),
             "Segmentations": slicer.vtkSlicerSegmentationsModuleLogic(),
         }
         for name, logic in self._logics.items():

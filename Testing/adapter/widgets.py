@@ -73,6 +73,20 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
         return list(filter(is_listed, map(self._scene.GetNthNode, range(self._scene.GetNumberOfNodes()))))
 
 
+class qMRMLCheckableNodeComboBox(qMRMLNodeComboBox):
+    CALLABLE = ("setMRMLScene", "checkedNodes", "check", "uncheck")
+
+    def check(self, node):
+        assert node in self._nodes(), f"{self.objectName()} does not list a {node.GetClassName()}"
+        self.__dict__.setdefault("_checked", set()).add(node)
+
+    def uncheck(self, node):
+        self._checked.discard(node)
+
+    def checkedNodes(self):
+        return [node for node in self._nodes() if node in self.__dict__.get("_checked", ())]
+
+
 class ctkCollapsibleButton(QtWidgets.QGroupBox):
     CALLABLE = ()
 

@@ -9,7 +9,7 @@ sys.path[0] = str(Path(__file__).parent.parent)
 
 import click
 
-from benchmark import accuracy, labelling, plane_figures, rivals, robustness, speed
+from benchmark import accuracy, groups, labelling, meshes, plane_figures, rivals, robustness, speed
 
 commands = [
     accuracy.cases,
@@ -21,6 +21,14 @@ commands = [
     labelling.solvers,
     labelling.adaptive,
     labelling.uncertainty,
+    groups.digits,
+    groups.slices,
+    groups.atlas,
+    groups.stitch,
+    groups.sequence,
+    meshes.flow,
+    meshes.sliding,
+    meshes.radiographs,
     robustness.poses,
     robustness.both_ways,
     robustness.moved,

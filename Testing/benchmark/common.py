@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
+FILE = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)
 _FILES = ("fixed", "moving", "fixed_mask", "fixed_labels", "moving_labels", "fixed_points", "moving_points")
 # A process inherits its parent's peak memory, so each run is started from a small one.
 _MEASURE = """
@@ -27,11 +28,15 @@ def load_cases(folder, patterns):
 
 
 def run_register(case, output, *words, environment=None):
-    """The exit status, seconds and peak gigabytes of a whole `mrfreg register` process. Needs Linux or macOS."""
-    command = [sys.executable, "-m", "mrfreg", "register", case["fixed"], case["moving"], "-o", output]
+    command = ["register", case["fixed"], case["moving"], "-o", output]
     command += ["--preset", case.get("preset", "general"), *words]
     command += ["--fixed-mask", case["fixed_mask"]] if "fixed_mask" in case else []
-    measured = [sys.executable, "-c", _MEASURE, *command]
+    return run_command(*command, environment=environment)
+
+
+def run_command(*words, environment=None):
+    """The exit status, seconds and peak gigabytes of a whole `mrfreg` process. Needs Linux or macOS."""
+    measured = [sys.executable, "-c", _MEASURE, sys.executable, "-m", "mrfreg", *map(str, words)]
     done = subprocess.run(measured, stdout=subprocess.PIPE, env=os.environ | (environment or {}), check=True)
     status, seconds, peak = json.loads(done.stdout)
     return status, seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e9

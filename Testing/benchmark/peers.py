@@ -17,7 +17,7 @@ import SimpleITK as sitk
 def run_peer(name, case, folder):
     """The transform's file and the seconds taken."""
     command = [sys.executable, "-P", __file__, name, json.dumps(case, default=str)]
-    seconds = float(subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, check=True).stdout.split()[-1])
+    seconds = float(subprocess.run(command, cwd=folder, capture_output=True, check=True).stdout.split()[-1])
     return next(Path(folder).glob("result.*")), seconds
 
 

@@ -1,26 +1,30 @@
 """Whole registrations by several methods, side by side."""
 
+import subprocess
 import tempfile
 from collections import defaultdict
 from pathlib import Path
 
 import click
 import numpy as np
+import SimpleITK as sitk
 
 from benchmark.accuracy import score
 from benchmark.common import FOLDER, load_cases, run_register
 from benchmark.peers import run_peer
+from mrfreg.io.images import read_image
+
+_COMPILED = set()
 
 
 def ours(*words, preset=None):
     """A method that runs `mrfreg register`. Its first run on each preset is repeated, since that one compiles."""
-    compiled = set()
 
     def run(case, folder):
         case = case | ({"preset": preset} if preset else {})
-        for _ in range(1 if case.get("preset") in compiled else 2):
+        for _ in range(1 if case.get("preset") in _COMPILED else 2):
             _, seconds, _ = run_register(case, str(folder), "--write", "transform", *words)
-        compiled.add(case.get("preset"))
+        _COMPILED.add(case.get("preset"))
         return folder / "transform.h5", seconds
 
     return run
@@ -36,7 +40,11 @@ def compare(cases, methods):
     for case in cases:
         for name, method in methods.items():
             with tempfile.TemporaryDirectory() as folder:
-                transform, seconds = method(case, Path(folder))
+                try:
+                    transform, seconds = method(case, Path(folder))
+                except subprocess.CalledProcessError:
+                    print(f"{case['name']:14}{name:18} gave up", flush=True)
+                    continue
                 row = score(case, transform) | {"seconds": seconds}
             rows[case.get("suite", "all"), name].append(row)
             print(f"{case['name']:14}{name:18}", *(f"{key} {value:.3g} " for key, value in row.items()), flush=True)
@@ -76,10 +84,17 @@ def discrete(folder, names):
 def linear(folder, names):
     """The thesis's table 4.2: the linear CRF beside downhill simplex and elastix."""
     alone = _sets(linear__search="local", linear__measure="ecc", linear__reach_mm=16, linear__reach_degrees=16)
+
+    def from_centres(case, folder):
+        """As the other two start."""
+        fixed, moving = (read_image(case[role], role).grid.centre for role in ("fixed", "moving"))
+        sitk.WriteTransform(sitk.TranslationTransform(3, (moving - fixed).tolist()), str(folder / "start.h5"))
+        return ours(*alone, *_sets(linear__levels=4), "--initial", folder / "start.h5")(case, folder)
+
     methods = {
-        "search and CRF": ours(preset="fusion"),
-        "CRF alone": ours(*alone, *_sets(linear__levels=4), preset="fusion"),
+        "search and CRF": ours(),
+        "CRF alone": from_centres,
         "simplex": peer("simplex"),
         "elastix": peer("elastix"),
     }
-    compare([case | {"model": "rigid"} for case in load_cases(folder, names)], methods)
+    compare([case | {"model": "rigid", "preset": "fusion"} for case in load_cases(folder, names)], methods)

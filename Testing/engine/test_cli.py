@@ -1,10 +1,6 @@
 """The command line, as a separate process."""
 
 import json
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,20 +8,14 @@ import SimpleITK as sitk
 from PIL import Image as Picture
 
 import heads
+from commands import ROOT, mrfreg
 from heads import STILL, WARPED, error_mm, save, scan, through
 from mrfreg import presets
 from mrfreg.applications import phantom
 from mrfreg.geometry.grid import Image
 from mrfreg.io.points import Points, read_points, write_points
 
-ROOT = Path(__file__).parents[2]
 QUICK = [word for key, value in heads.QUICK.items() for word in ("--set", f"{key}={value}")]
-
-
-def mrfreg(*words, cwd=None, before=""):
-    environment = os.environ | {"PYTHONPATH": str(ROOT / "MRFRegistration"), "PYTHONIOENCODING": "utf-8"}
-    command = [sys.executable, "-c", f"{before}\nfrom mrfreg.cli import main; main()", *map(str, words)]
-    return subprocess.run(command, capture_output=True, encoding="utf-8", env=environment, cwd=cwd)
 
 
 @pytest.fixture(scope="module")

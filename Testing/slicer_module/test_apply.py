@@ -15,7 +15,7 @@ pytestmark = pytest.mark.panel
 
 def test_first_sight_is_two_inputs_a_preset_and_apply(user):
     sections = [name for name in vars(user.ui) if name.endswith("_section")]
-    assert len(sections) == 9
+    assert len(sections) == 11
     assert all(getattr(user.ui, name).collapsed for name in sections)
     assert user.ui.preset.currentText == "General"
     assert not user.worker.is_running

@@ -8,6 +8,7 @@ import pytest
 import qt
 import slicer
 
+import bodies
 import heads
 import planes
 import scenes
@@ -15,6 +16,7 @@ from adapter import application
 from mrfreg import presets
 from mrfreg.applications import phantom
 from mrfreg.geometry.grid import Grid, Image, map_points
+from mrfreg.io.images import read_image
 
 pytestmark = pytest.mark.panel
 TUMOUR_ML = 4 / 3 * np.pi * 13 * 11 * 10 / 1000
@@ -311,3 +313,22 @@ def test_a_transform_from_elsewhere_can_be_measured_and_used(user):
     user.do("measure")
     assert "Landmark error, 6 pairs</td><td>mean 0.0" in user.ui.figures.text
     assert "fits better" in user.ui.doubts.text
+
+
+def test_a_layered_mesh_gives_a_grid_transform_that_survives_saving(user, tmp_path):
+    *images, shifts, apart_mm = bodies.sliding((40, 32, 32))
+    fixed, moving, rod = (read_image(image, "image") for image in images)
+    user.select(fixed=scenes.add_volume(fixed, "In"), moving=scenes.add_volume(moving, "Out"))
+    user.select(layers=scenes.add_volume(rod, "Rod", "LabelMapVolume"))
+    user.choose("preset", "Breathing")
+    user.do("apply")
+    assert "choose the model mesh" in user.ui.status.text
+    for key, value in {"model": "mesh", "linear.model": "none", "mesh.cycles": 1}.items():
+        user.set(key, value)
+    user.do("apply")
+    points, true = (array[6:-6][apart_mm[6:-6] < 5][::9] for array in (fixed.grid.points(), shifts))
+    node = user.node("transform")
+    for to_moving in (scenes.to_moving(node), heads.through(scenes.saved(node, tmp_path / "mesh.h5"))):
+        assert np.linalg.norm(to_moving(points) - points - true, axis=1).mean() < 0.5
+    user.do("measure")
+    assert "within layers" in user.ui.figures.text

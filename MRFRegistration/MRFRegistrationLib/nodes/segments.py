@@ -12,7 +12,7 @@ from mrfreg.geometry.grid import Grid, Image, map_points
 from MRFRegistrationLib.nodes import space, volumes
 from MRFRegistrationLib.nodes.space import Node
 
-_LABELMAP = "Binary labelmap"
+LABELMAP = "Binary labelmap"
 
 
 def names(node: Node) -> dict[str, str]:
@@ -26,7 +26,7 @@ def seen(node: Node, skipped: Collection[Node] = ()) -> dict[str, Image]:
     segmentation, found = _with_labelmaps(node), {}
     for key in names(node):
         segment = segmentation.GetSegment(key)
-        if (image := _read(segment.GetRepresentation(_LABELMAP), segment.GetLabelValue())) is not None:
+        if (image := _read(segment.GetRepresentation(LABELMAP), segment.GetLabelValue())) is not None:
             found[key] = volumes.placed(image, space.to_world(node, skipped), labels=True)
     return found
 
@@ -50,10 +50,10 @@ def merged(node: Node, key: str, skipped: Collection[Node] = ()) -> Image:
 def _with_labelmaps(node: Node) -> Any:
     """The node's segmentation, or a converted copy of one that holds only surfaces or planar contours."""
     segmentation = node.GetSegmentation()
-    if segmentation.GetNumberOfSegments() and not segmentation.ContainsRepresentation(_LABELMAP):
+    if segmentation.GetNumberOfSegments() and not segmentation.ContainsRepresentation(LABELMAP):
         segmentation = slicer.vtkSegmentation()
         segmentation.DeepCopy(node.GetSegmentation())
-        if not segmentation.CreateRepresentation(_LABELMAP):
+        if not segmentation.CreateRepresentation(LABELMAP):
             raise InputError("A selected segmentation cannot be converted to a binary labelmap.")
     return segmentation
 
@@ -77,11 +77,11 @@ def fill(node: Node, model: Node, keys: Sequence[str], images: Sequence[Image]) 
         segment = slicer.vtkSegment()
         segment.DeepCopyMetadata(model.GetSegmentation().GetSegment(key))
         segment.SetLabelValue(1)
-        segment.AddRepresentation(_LABELMAP, _oriented(image, images[0].grid))
+        segment.AddRepresentation(LABELMAP, oriented(image, images[0].grid))
         node.GetSegmentation().AddSegment(segment, key)
 
 
-def _oriented(image: Image, lattice: Grid) -> Any:
+def oriented(image: Image, lattice: Grid) -> Any:
     """Segments that lie on one lattice share its origin, and differ in their extents."""
     first = np.rint(map_points(lattice.inverse, image.grid.matrix[:3, 3]))
     if not np.allclose(lattice.window(first, image.grid.shape).matrix, image.grid.matrix, atol=1e-4):

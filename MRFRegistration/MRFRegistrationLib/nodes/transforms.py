@@ -19,26 +19,31 @@ def fill(node: Node, transform: PlainTransform) -> None:
     linear = vtk.vtkTransform()
     linear.SetMatrix(slicer.util.vtkMatrixFromArray(FLIP @ transform.matrix @ FLIP))
     whole = linear
-    if transform.coefficients:
+    if vectors := transform.coefficients or transform.field:
         whole = vtk.vtkGeneralTransform()
         whole.PostMultiply()
-        whole.Concatenate(_spline(transform.coefficients, transform.fades_out))
+        whole.Concatenate(_bending(vectors, transform))
         whole.Concatenate(linear)
     node.SetAndObserveTransformFromParent(whole)
 
 
-def _spline(coefficients: Image, fades_out: bool) -> Any:
-    grid = coefficients.grid
-    data = space.image_data(coefficients.values * SIGNS.astype(np.float64))
+def _bending(vectors: Image, transform: PlainTransform) -> Any:
+    grid = vectors.grid
+    data = space.image_data(vectors.values * SIGNS.astype(np.float64))
     data.SetOrigin(SIGNS * grid.matrix[:3, 3])
     data.SetSpacing(grid.spacing_mm[::-1])
     direction = np.eye(4)
     direction[:3, :3] = SIGNS[:, None] * grid.axes[:, ::-1]
-    spline = slicer.vtkOrientedBSplineTransform()
-    spline.SetCoefficientData(data)
-    spline.SetGridDirectionMatrix(slicer.util.vtkMatrixFromArray(direction))
-    spline.SetBorderModeToZero() if fades_out else spline.SetBorderModeToEdge()
-    return spline
+    if transform.field:
+        bending = slicer.vtkOrientedGridTransform()
+        bending.SetDisplacementGridData(data)
+        bending.SetInterpolationModeToLinear()
+    else:
+        bending = slicer.vtkOrientedBSplineTransform()
+        bending.SetCoefficientData(data)
+        bending.SetBorderModeToZero() if transform.fades_out else bending.SetBorderModeToEdge()
+    bending.SetGridDirectionMatrix(slicer.util.vtkMatrixFromArray(direction))
+    return bending
 
 
 def exact(node: Node) -> PlainTransform | None:
@@ -48,21 +53,28 @@ def exact(node: Node) -> PlainTransform | None:
         return PlainTransform(FLIP @ matrix @ FLIP)
     collection = vtk.vtkCollection()
     slicer.vtkMRMLTransformNode.FlattenGeneralTransform(collection, whole)
-    spline, *rest = (collection.GetItemAsObject(n) for n in range(collection.GetNumberOfItems()))
+    bending, *rest = (collection.GetItemAsObject(n) for n in range(collection.GetNumberOfItems()))
     matrices = [later for part in rest if (later := space.linear_part(part)) is not None]
-    if not spline.IsA("vtkOrientedBSplineTransform") or len(matrices) < len(rest):
+    is_field = bending.IsA("vtkOrientedGridTransform")
+    if not (is_field or bending.IsA("vtkOrientedBSplineTransform")) or len(matrices) < len(rest):
         return None
-    spline.Update()
-    bulk = spline.GetBulkTransformMatrix()
-    if spline.GetInverseFlag() or spline.GetDisplacementScale() != 1 or (bulk and not bulk.IsIdentity()):
+    bending.Update()
+    bulk = None if is_field else bending.GetBulkTransformMatrix()
+    if bending.GetInverseFlag() or bending.GetDisplacementScale() != 1 or (bulk and not bulk.IsIdentity()):
         return None
-    matrix, data = np.eye(4), spline.GetCoefficientData()
+    matrix, data = np.eye(4), bending.GetDisplacementGrid() if is_field else bending.GetCoefficientData()
+    if data is None or (is_field and bending.GetDisplacementShift()):
+        return None
     for later in matrices:
         matrix = later @ matrix
-    to_ras = slicer.util.arrayFromVTKMatrix(spline.GetGridDirectionMatrix()) @ np.diag([*data.GetSpacing(), 1])
+    to_ras = space.matrix_from(lambda out: out.DeepCopy(bending.GetGridDirectionMatrix() or vtk.vtkMatrix4x4()))
+    to_ras = to_ras @ np.diag([*data.GetSpacing(), 1])
     to_ras[:3, 3] = data.GetOrigin()
     values = (space.array_of(data) * SIGNS).astype(np.float32) + np.float32(0)
-    plain = PlainTransform(FLIP @ matrix @ FLIP, Image(values, space.grid_from(to_ras, values.shape)))
+    vectors = Image(values, space.grid_from(to_ras, values.shape))
+    if is_field:
+        return PlainTransform(FLIP @ matrix @ FLIP, field=vectors)
+    plain = PlainTransform(FLIP @ matrix @ FLIP, vectors)
     return plain if plain.fades_out else None
 
 

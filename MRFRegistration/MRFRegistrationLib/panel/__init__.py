@@ -12,6 +12,7 @@ from MRFRegistrationLib.nodes.space import Node
 from MRFRegistrationLib.panel.carrying import Carrying
 from MRFRegistrationLib.panel.checking import Checking
 from MRFRegistrationLib.panel.context import Context
+from MRFRegistrationLib.panel.groups import Groups
 from MRFRegistrationLib.panel.history import History
 from MRFRegistrationLib.panel.inputs import Inputs
 from MRFRegistrationLib.panel.priors import Priors
@@ -34,6 +35,7 @@ class Panel:
         self.steering, self.checking = Steering(context, self.running.changed), Checking(context)
         self.history, self.carrying = History(context, self.running, self.checking.show_view), Carrying(context)
         self.priors = Priors(context, self.running.changed)
+        self.groups = Groups(context, self.running.when_installed)
         segment_events = slicer.vtkSegmentation.SegmentAdded, slicer.vtkSegmentation.SegmentRemoved
         moved = slicer.vtkMRMLTransformableNode.TransformModifiedEvent
         self._selected = Watch(
@@ -86,6 +88,7 @@ class Panel:
                 self.running,
                 self.history,
                 self.carrying,
+                self.groups,
             ):
                 section.refresh()
         except InputError as error:

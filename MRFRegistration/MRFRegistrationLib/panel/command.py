@@ -35,6 +35,7 @@ def command_line(selection: Selection, preset: str, settings: Settings) -> tuple
     others = {
         "start": ("--initial", ".h5"),
         "rigid": ("--rigid", ".nrrd"),
+        "layers": ("--layers", ".nrrd"),
         "stiffness_map": ("--stiffness-map", ".nrrd"),
     }
     for key, (flag, suffix) in others.items():

@@ -68,6 +68,9 @@ class Display:
         display.SetAndObserveColorNodeID(self._colours(colours).GetID() if colours else "vtkMRMLColorTableNodeGrey")
         self._layers(self._state["fixed"], node, 0.7 if view in _MAPS else 1.0)
 
+    def show_alone(self, volume: Node) -> None:
+        self._layers(volume, None)
+
     def set_opacity(self, opacity: float) -> None:
         slicer.util.setSliceViewerLayers(foregroundOpacity=opacity)
 

@@ -87,7 +87,7 @@ class History:
         points = state["fixed_points"].GetNumberOfDefinedControlPoints() if state["fixed_points"] is not None else 0
         parts = [
             state["preset"],
-            f"stiffness {settings.stiffness:g}" if settings.model == "bspline" else settings.model,
+            f"stiffness {settings.stiffness:g}" if settings.deforms else settings.model,
         ]
         parts += ["masked"] * (state["fixed_mask"] is not None or state["moving_mask"] is not None)
         parts += ["own start"] * (state["start"] is not None) + [f"{points} point pair{'s' * (points > 1)}"] * bool(

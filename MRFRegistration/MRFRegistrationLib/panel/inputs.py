@@ -20,6 +20,7 @@ _STEERING = {
     "start",
     "rigid",
     "stiffness_map",
+    "layers",
     *(f"{role}{part}" for role in _ROLES for part in ("", "_mask", "_segment", "_mask_ignored", "_points")),
 }
 
@@ -93,7 +94,13 @@ class Inputs:
         """What belonged to the last volume must not steer the next, nor be overwritten by its results."""
         self._context.display.forget_moving()
         paired = [f"{either}_{part}" for either in _ROLES for part in ("points", "check_points", "contours")]
-        for key in (f"{role}_mask", "start", *paired, *("rigid", "stiffness_map") * (role == "fixed"), *OUTPUTS):
+        for key in (
+            f"{role}_mask",
+            "start",
+            *paired,
+            *("rigid", "stiffness_map", "layers") * (role == "fixed"),
+            *OUTPUTS,
+        ):
             self._state[key] = None
         if role == "fixed":
             self._state["prior"] = ""

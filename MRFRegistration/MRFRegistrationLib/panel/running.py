@@ -8,6 +8,7 @@ import qt
 import slicer
 
 from mrfreg.errors import InputError
+from mrfreg.settings import LINEAR_MODELS
 from MRFRegistrationLib import dependencies, record, results
 from MRFRegistrationLib.client import Call
 from MRFRegistrationLib.nodes import space, volumes
@@ -77,7 +78,7 @@ class Running:
                 return
             self._confirmed = pair
         if not dependencies.are_present():
-            self._install(None)
+            self._install(None, self._apply_if_possible)
             return
         curves: dict[str, list[float]] = {}
         began = plotted = time.monotonic()
@@ -104,10 +105,13 @@ class Running:
         arguments = selection.registration(settings, *self.wanted(settings.model)) | {"previews": True}
         self._context.start("register", arguments, "Starting", finish, follow)
 
+    def when_installed(self, action: Callable[[], None]) -> None:
+        action() if dependencies.are_present() else self._install(None, action)
+
     def wanted(self, model: str) -> tuple[bool, bool]:
         """Whether to make the field and the resampled volume. Outputs that exist are always kept in agreement."""
         state = self._state
-        field = state["field"] is not None or (state["makes_field"] and model == "bspline")
+        field = state["field"] is not None or (state["makes_field"] and model not in LINEAR_MODELS)
         return field, state["warped"] is not None or state["makes_warped"]
 
     def store(self, answer: dict[str, Any]) -> None:
@@ -144,14 +148,14 @@ class Running:
 
     def _install_from_folder(self) -> None:
         if wheels := qt.QFileDialog.getExistingDirectory(self._ui.install_from_folder, "Folder of wheels"):
-            self._install(wheels)
+            self._install(wheels, self._apply_if_possible)
 
-    def _install(self, wheels: str | None) -> None:
+    def _install(self, wheels: str | None, then: Callable[[], None]) -> None:
         def finished() -> None:
             if self._installation and self._installation.problem:
                 raise InputError(self._installation.problem)
             self._context.say("Installed.")
-            self._timer.start(0)
+            then()
 
         if slicer.util.confirmOkCancelDisplay(dependencies.CONSENT):
             self._installation = dependencies.Installation(wheels, self._context.guarded(finished))

@@ -12,7 +12,8 @@ from MRFRegistrationLib.nodes.space import Node
 from MRFRegistrationLib.selection import Selection
 
 FORMAT_VERSION = "1"
-NODES = (*(entry.name for entry in fields(Selection) if entry.default is None), "carried")
+_GROUP_NODES = ("group_template", "group_sequence", "group_contours")
+NODES = (*(entry.name for entry in fields(Selection) if entry.default is None), "carried", *_GROUP_NODES)
 OPTIONS: dict[str, Any] = {entry.name: entry.default for entry in fields(Selection) if entry.default is not None} | {
     "preset": "general",
     "live": False,
@@ -22,6 +23,13 @@ OPTIONS: dict[str, Any] = {entry.name: entry.default for entry in fields(Selecti
     "opacity": 50,
     "checks_reverse": False,
     "carries_inverse": False,
+    "group_task": "congeal",
+    "group_settings": "",
+    "group_scheme": "mean",
+    "group_method": "",
+    "group_with_scans": True,
+    "group_reference": 0,
+    "group_drawn_on": 0,
 }
 
 

@@ -43,11 +43,12 @@ class Tuning:
                 self.editors[key].value = value
         if not self._ui.stiffness_slider.sliderDown:
             self._ui.stiffness_slider.value = round(_NOTCHES_PER_DOUBLING * math.log2(settings.stiffness))
-        bends = settings.model == "bspline"
+        bends = settings.deforms
         for widget in (self._ui.deformable_form, self._ui.polish_form, self._ui.stiffness_slider):
             widget.enabled = bends
         for key in ("stiffness", "grid_spacing_mm", "linear.model"):
             self.editors[key].enabled = bends
+        self._ui.mesh_form.enabled = settings.model == "mesh"
         fixed = self._state["fixed"]
         is_flat = fixed is not None and fixed.GetImageData() is not None and 1 in fixed.GetImageData().GetDimensions()
         self._ui.label_space.text = describe(settings, 2 if is_flat else 3)

@@ -44,7 +44,12 @@ def findings(figures: dict[str, Any]) -> Iterator[Finding]:
         yield Finding(f"{row['name']}: volume", volumes)
     yield from distance("Inverse consistency", "inverse_consistency_mm", "mean")
     if jacobian := figures.get("jacobian"):
-        yield Finding("Folded voxels", str(jacobian["folded_voxels"]), "none", jacobian["folded_voxels"] == 0)
+        yield Finding(
+            "Folded voxels" + " within layers" * jacobian.get("within_layers", False),
+            str(jacobian["folded_voxels"]),
+            "none",
+            jacobian["folded_voxels"] == 0,
+        )
         yield Finding("Local volume ratio", f"{jacobian['min']:.2f} to {jacobian['max']:.2f}")
     yield from distance("Deformation", "deformation_mm")
     yield from distance("Residual of the inverse", "inverse_residual_mm", "max")

@@ -17,6 +17,7 @@ MOST_COSTS = 400_000_000
 """Control points times labels on one level. Each takes about 20 bytes."""
 _WORKING_VOXELS = 6_000_000
 _WORKING_NODES = 2_000_000
+_WORKING_VERTICES = 50_000
 
 
 def fitted(settings: Settings, fixed: Scan, moving: Scan, prior: Prior | None = None) -> Settings:
@@ -30,10 +31,14 @@ def fitted(settings: Settings, fixed: Scan, moving: Scan, prior: Prior | None = 
         return max(wanted_mm, float(f"{(sides.prod() / most) ** (1 / len(sides)):.2g}"))
 
     changes = {"linear.voxel_mm": coarse_enough(settings.linear.voxel_mm, 2 * _WORKING_VOXELS)}
-    if settings.model != "bspline":
+    if not settings.deforms:
         return settings.changed(changes)
     changes["polish.voxel_mm"] = coarse_enough(settings.polish.voxel_mm, _WORKING_VOXELS)
     settings = settings.changed(changes | {"grid_spacing_mm": coarse_enough(settings.grid_spacing_mm, _WORKING_NODES)})
+    if settings.model == "mesh":
+        if settings.polish.measure in ("mi", "ecc"):
+            raise InputError(f"A simplex has too few voxels for the measure {settings.polish.measure}: use pmi.")
+        settings = settings.changed({"mesh.spacing_mm": coarse_enough(settings.mesh.spacing_mm, _WORKING_VERTICES)})
     ffd.check_solver(settings.deformable)
     levels = label_levels(settings)
     for level in levels:

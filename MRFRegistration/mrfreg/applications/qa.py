@@ -8,8 +8,9 @@ import numpy as np
 
 from mrfreg.arrays import Array
 from mrfreg.errors import InputError
+from mrfreg.geometry.field import borders
 from mrfreg.geometry.grid import Grid, Image, map_points
-from mrfreg.geometry.resample import resample
+from mrfreg.geometry.resample import labels_at, labels_on, resample
 from mrfreg.geometry.scan import Scan
 from mrfreg.geometry.transform import Transform
 from mrfreg.models.landmarks import PointPairs
@@ -37,6 +38,8 @@ class Checks:
     reverse: Transform | None = None
     guidance: tuple[str, ...] = ()
     """What steered the run, in words, to be listed with the figures."""
+    layers: Image | None = None
+    """Regions of the fixed scan that were free to slide. Between them a determinant means nothing."""
 
 
 def evaluate(fixed: Scan, moving: Scan, transform: Transform, checks: Checks) -> Figures:
@@ -54,7 +57,7 @@ def evaluate(fixed: Scan, moving: Scan, transform: Transform, checks: Checks) ->
         "linear": read_out(transform.matrix, fixed.grid.centre),
     }
     if transform.spline:
-        figures["jacobian"] = _jacobian(transform, fixed, inside)
+        figures["jacobian"] = _jacobian(transform, fixed, inside, checks.layers)
         figures["deformation_mm"] = _summary(mapped - map_points(transform.matrix, inside))
         figures["inverse_residual_mm"] = _summary(transform.to_fixed(mapped) - inside)
     if checks.reverse and covered.any():
@@ -92,14 +95,20 @@ def _summary(vectors: Array) -> Figures:
     return {"mean": float(lengths.mean()), "max": float(lengths.max()), "count": len(lengths)}
 
 
-def _jacobian(transform: Transform, fixed: Scan, inside: Array) -> Figures:
+def _jacobian(transform: Transform, fixed: Scan, inside: Array, layers: Image | None) -> Figures:
     assert transform.spline
     least, most, folded = np.inf, -np.inf, 0
-    for _, slab in fixed.grid.slabs():
-        values = transform.jacobian(slab)
-        least, most, folded = min(least, values.min()), max(most, values.max()), folded + int((values <= 0).sum())
+    grid = transform.spline.grid if transform.spline.IS_LINEAR else fixed.grid
+    within = Image(~borders(labels_on(layers, grid)), grid)
+    for planes, slab in grid.slabs():
+        values = transform.jacobian(slab)[within.values[planes]]
+        least, most = values.min(initial=least), values.max(initial=most)
+        folded += int((values <= 0).sum())
+    inside = inside[labels_at(within, inside)] if layers else inside
     spread = np.log(np.maximum(transform.spline.determinants_at(inside), 1e-3)).std()
-    return {"min": float(least), "max": float(most), "folded_voxels": folded, "sd_log": float(spread)}
+    return {"min": float(least), "max": float(most), "folded_voxels": folded, "sd_log": float(spread)} | (
+        {"within_layers": True} if layers else {}
+    )
 
 
 def _compare(pair: Structures, transform: Transform) -> list[Figures]:

@@ -9,13 +9,13 @@ import numpy as np
 
 from mrfreg.applications import evidence, limits
 from mrfreg.arrays import Array
-from mrfreg.errors import Stopped
+from mrfreg.errors import InputError, Stopped
 from mrfreg.geometry import folding
 from mrfreg.geometry.cutout import reconciled
 from mrfreg.geometry.grid import Image
 from mrfreg.geometry.scan import Scan, prepare
 from mrfreg.geometry.transform import Transform
-from mrfreg.models import ffd, likeness, polish, start
+from mrfreg.models import ffd, layers, likeness, mesh, polish, start
 from mrfreg.models.alignment import align, focus
 from mrfreg.models.landmarks import PointPairs
 from mrfreg.models.pair import Pair
@@ -40,6 +40,7 @@ class Inputs:
         "moving_ignore": "moving region to ignore",
         "rigid": "map of rigid regions",
         "stiffness_map": "stiffness map",
+        "layers": "map of layers",
     }
 
     fixed: Image
@@ -50,6 +51,7 @@ class Inputs:
     moving_ignore: Image | None = None
     rigid: Image | None = None
     stiffness_map: Image | None = None
+    layers: Image | None = None
     initial: Transform | None = None
     points: PointPairs | None = None
     prior: Prior | None = None
@@ -60,6 +62,12 @@ class Inputs:
         given = [words for name, words in self.MAPS.items() if getattr(self, name)] + ["a start"] * bool(self.initial)
         given += ["a learned prior"] * bool(self.prior)
         return given + ([f"steering point pairs ({len(self.points.fixed)})"] if self.points else [])
+
+    def check_model(self, model: str) -> None:
+        if self.layers and model == "bspline":
+            raise InputError("A B-spline cannot slide: with a map of layers, choose the model mesh.")
+        if model == "mesh" and (self.points or self.rigid or self.stiffness_map or self.prior):
+            raise InputError("The mesh model takes no steering points, rigid regions, stiffness map or prior.")
 
     def swapped(self) -> "Inputs":
         """For registering the other way round. What describes the fixed scan's tissue is left behind."""
@@ -87,11 +95,13 @@ class Registration:
 
     def run(self, inputs: Inputs, settings: Settings, listener: Listener | None = None) -> Outcome:
         start.check_initial(inputs.initial)
+        inputs.check_model(settings.model)
         fixed = self._keep("fixed", prepare, inputs.fixed, "fixed", inputs.fixed_mask, inputs.fixed_ignore)
         moving = self._keep("moving", prepare, inputs.moving, "moving", inputs.moving_mask, inputs.moving_ignore)
         best = inputs.initial or Transform(start.header_pose(fixed.grid, moving.grid))
         scans = self._keep("scans", reconciled, fixed, moving)
         tissue = self._keep("tissue", Tissue.checked, inputs.rigid, inputs.stiffness_map, fixed.grid)
+        regions = self._keep("layers", layers.numbered, inputs.layers, fixed.grid)
         settings = limits.fitted(settings, *scans, inputs.prior)
 
         def follow(update: Update) -> None:
@@ -100,7 +110,7 @@ class Registration:
             if listener:
                 listener(update)
 
-        progress, deforms = Progress(follow), settings.model == "bspline"
+        progress, deforms = Progress(follow), settings.deforms
         try:
             linear = progress.part(0, 0.3 if deforms else 1)
             found, doubts = self._linear("", inputs, scans, settings, linear)
@@ -117,10 +127,10 @@ class Registration:
                     tissue,
                     inputs.prior,
                 )
-                best = self._deformable(pair, settings, progress.part(0.3, 1))
+                best = self._deformable(pair, regions, settings, progress.part(0.3, 1))
         except Stopped:
             doubts = ["The run was stopped early, so the result is unfinished and has not been checked."]
-        if best.spline:
+        if best.spline and not best.spline.IS_LINEAR:
             best = Transform(best.matrix, folding.unfolded(best.spline.faded(), inputs.fixed.in_standard_order().grid))
         return Outcome(
             (fixed.without_mask, moving.without_mask),
@@ -162,18 +172,19 @@ class Registration:
 
         searches = own.search == "global" and own.model != "none"
         candidates = self._keep("candidates" + variant, find, search, own.model != "translation", searches)
-        weight = (
-            settings.point_weight * (_BEFORE_SPLINE if settings.model == "bspline" else 1) if inputs.points else 0.0
-        )
-        return self._keep(
-            "linear" + variant, fit, search, inputs.initial, inputs.points, weight, own, settings.model == "bspline"
-        )
+        weight = settings.point_weight * (_BEFORE_SPLINE if settings.deforms else 1) if inputs.points else 0.0
+        return self._keep("linear" + variant, fit, search, inputs.initial, inputs.points, weight, own, settings.deforms)
 
-    def _deformable(self, pair: Pair, settings: Settings, progress: Progress) -> Transform:
+    def _deformable(self, pair: Pair, regions: Image | None, settings: Settings, progress: Progress) -> Transform:
         progress = replace(progress, as_transform=partial(Transform, pair.matrix))
         if settings.caution:
             found = self._keep("likeness", likeness.likeness, pair, settings.deformable.first_grid_mm)
             settings = likeness.cautious(settings, found, coarsens=not pair.points)
+        if settings.model == "mesh":
+            unseen = replace(progress, as_transform=lambda state: None)
+            guess = layers.first_guess(pair, regions, settings, unseen.part(0, 0.2, "Labelling"))
+            bent = mesh.bend(pair, regions, guess, settings, unseen.part(0.2, 1, "Mesh"))
+            return Transform(pair.matrix, bent.field(pair.fixed.grid, regions))
         share = 0.25 if settings.polish.levels else 1.0
         labelling = progress.part(0, share, "Labelling")
         needed = replace(settings, polish=PolishSettings(levels=min(settings.polish.levels, 1)))

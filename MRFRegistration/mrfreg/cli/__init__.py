@@ -8,12 +8,15 @@ import warnings
 import click
 
 from mrfreg import __version__
-from mrfreg.cli import apply, demo, evaluate, presets, prior, register
+from mrfreg.cli import apply, atlas, demo, evaluate, flow, groups, presets, prior, radiographs, register
 from mrfreg.cli.terminal import BAD_INPUT
 from mrfreg.errors import DoubtfulResult, InputError
 
+_PAIRS = register.register, apply.apply, evaluate.evaluate, presets.presets, prior.prior, demo.demo
+_GROUPS = groups.congeal, atlas.atlas, groups.stitch, groups.sequence, groups.batch
 
-@click.group(commands=[register.register, apply.apply, evaluate.evaluate, presets.presets, prior.prior, demo.demo])
+
+@click.group(commands=[*_PAIRS, *_GROUPS, flow.flow, radiographs.radiographs])
 @click.version_option(__version__, prog_name="mrfreg")
 def commands() -> None:
     """Registers CT and MR scans. Research software, not a medical device.
@@ -35,7 +38,7 @@ def main() -> None:
         click.echo(error.format_message() if isinstance(error, click.ClickException) else str(error), err=True)
         sys.exit(BAD_INPUT)
     except click.Abort:
-        click.echo("Interrupted; nothing was written.", err=True)
+        click.echo("Interrupted; no file was left half written.", err=True)
         sys.exit(130)
 
 

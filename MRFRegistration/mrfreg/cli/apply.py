@@ -27,22 +27,22 @@ def apply(
     transform: Path, source: Path, output: Path, reference: Path | None, inverse: bool, labels: bool, grid: str
 ) -> int:
     """Carry an image, label map or point list from the moving scan to the fixed one."""
-    from mrfreg import api
+    from mrfreg.api import pairs
     from mrfreg.io import images, points
 
     destination.check(output.parent, [output.name], [transform, source, reference])
-    if api.is_points(source) != api.is_points(output):
+    if pairs.is_points(source) != pairs.is_points(output):
         kind = (
             "points go to .csv, .fcsv or .mrk.json"
-            if api.is_points(source)
+            if pairs.is_points(source)
             else "an image goes to .nii.gz, .nrrd or .mha"
         )
         raise InputError(f"The output's name does not suit the input: {kind}.")
     with warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always", DoubtfulResult)
-        carried = api.apply(transform, source, reference, inverse=inverse, labels=labels, grid=grid)
+        carried = pairs.apply(transform, source, reference, inverse=inverse, labels=labels, grid=grid)
     with destination.staged(output.parent) as scratch:
-        if api.is_points(source):
+        if pairs.is_points(source):
             points.write_points(
                 replace(points.read_points(source, "point list", 2), positions=carried), scratch / output.name
             )

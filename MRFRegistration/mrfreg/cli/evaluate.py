@@ -18,6 +18,7 @@ from mrfreg.errors import InputError
 @click.option("--moving-points", type=FILE, help="Their partners, in the same order.")
 @click.option("--fixed-labels", type=FILE, help="A label map of the fixed scan.")
 @click.option("--moving-labels", type=FILE, help="The same structures, with the same values, in the moving scan.")
+@click.option("--layers", type=FILE, help="The label map of a layered mesh: folds count only within its regions.")
 @click.option("--reverse", type=FILE, help="The transform from registering the scans the other way round.")
 @click.option("--accept/--reject", "accepted", default=None, help="Record your verdict in the report.")
 @click.option("--comment", default="", help="Goes with the verdict.")

@@ -9,7 +9,7 @@ def some_values(values: Array, count: int = 200_000) -> Array:
     """About `count` finite values from all over the image."""
     step = max(1, round((values.size / count) ** (1 / max(1, sum(n > 16 for n in values.shape)))))
     some = values[tuple(slice(None, None, step if n > 16 else 1) for n in values.shape)].astype(np.float64).ravel()
-    return some[np.isfinite(some)]
+    return np.asarray(some[np.isfinite(some)])
 
 
 def padding_limit(some: Array) -> float | None:

@@ -5,7 +5,7 @@ import numpy as np
 from mrfreg.arrays import Array
 from mrfreg.geometry.grid import Grid, Image, map_points
 from mrfreg.geometry.intensity import background, without_gaps
-from mrfreg.geometry.sampling import warp
+from mrfreg.geometry.sampling import sample_poses, warp
 from mrfreg.geometry.transform import Transform
 
 
@@ -35,10 +35,10 @@ def resample(
         to_index = image.grid.inverse @ matrix
         if labels:
             points = slab.points() + np.moveaxis(displacement, 0, -1) @ axes.T
-            target.values[planes] = _nearest(source, map_points(to_index, points))
+            target.values[planes] = labels_at(image, map_points(matrix, points))
         else:
             warped = warp(source, to_index @ slab.matrix, to_index[:3, :3] @ axes, displacement, fill)
-            target.values[planes] = _cast(warped, result.dtype)
+            target.values[planes] = cast(warped, result.dtype)
     return Image(result, grid, image.dimension)
 
 
@@ -52,15 +52,31 @@ def _pull(transform: Transform, grid: Grid, inverse: bool) -> tuple[Array, Array
     return transform.matrix, transform.spline.on(grid), transform.spline.grid.axes
 
 
-def _nearest(values: Array, index: Array) -> Array:
-    index = np.floor(index + 0.5).astype(np.int64)
+def values_at(image: Image, points: Array) -> Array:
+    """At world points (..., 3), interpolated; NaN outside the image."""
+    offsets = np.ascontiguousarray((points.reshape(-1, 3) - image.grid.centre).T, np.float32)
+    to_index = image.grid.inverse
+    to_index[:3, 3] += to_index[:3, :3] @ image.grid.centre
+    return sample_poses(np.ascontiguousarray(image.values, np.float32), offsets, to_index[None]).reshape(
+        points.shape[:-1]
+    )
+
+
+def labels_at(image: Image, points: Array) -> Array:
+    """The nearest voxel to each of the world points (..., 3); 0 outside the image."""
+    values, index = image.values, np.floor(map_points(image.grid.inverse, points) + 0.5).astype(np.int64)
     inside = ((index >= 0) & (index < values.shape)).all(-1)
     result = np.zeros(inside.shape, values.dtype)
     result[inside] = values[*index[inside].T]
     return result
 
 
-def _cast(values: Array, dtype: np.dtype) -> Array:
+def labels_on(image: Image | None, grid: Grid) -> Array:
+    """With no image, zeros."""
+    return resample(image, Transform(), grid, labels=True).values if image else np.zeros(grid.shape, np.uint8)
+
+
+def cast(values: Array, dtype: np.dtype) -> Array:
     if dtype.kind in "iu":
         limits = np.iinfo(dtype)
         values = np.clip(np.rint(values.astype(np.float64) if dtype.itemsize > 2 else values), limits.min, limits.max)

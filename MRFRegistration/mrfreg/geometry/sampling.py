@@ -18,13 +18,15 @@ _RUN = 256
 _NO_GRADIENT = np.empty((3, 0, 0, 0), np.float32)
 
 
-def sample_poses(values: Array, points: Array, matrices: Array) -> Array:
+def sample_poses(values: Array, points: Array, matrices: Array, outside: float = np.nan) -> Array:
     """`values` at float32 `points` (3, n) under each of `matrices` (p, 4, 4), which lead to its indices.
 
-    The result is (p, n), with NaN more than half a voxel outside the volume.
+    The result is (p, n), with `outside` more than half a voxel outside the volume.
     """
     samples = np.empty((len(matrices), points.shape[1]), np.float32)
-    _sample_poses(*_volume(values), points, np.ascontiguousarray(matrices[:, :3], np.float32), samples)
+    _sample_poses(
+        *_volume(values), points, np.ascontiguousarray(matrices[:, :3], np.float32), np.float32(outside), samples
+    )
     return samples
 
 
@@ -133,7 +135,9 @@ def _combine(weights: Array, first: Array, second: Array, third: Array, constant
 
 
 @nan_kernel
-def _sample_poses(values: Array, shape: Array, strides: Array, points: Array, matrices: Array, samples: Array) -> None:
+def _sample_poses(
+    values: Array, shape: Array, strides: Array, points: Array, matrices: Array, fill: np.float32, samples: Array
+) -> None:
     position, corners = np.zeros((3, _RUN), np.float32), np.empty(8 * _RUN, np.float32)
     offset, inside, found = np.empty(_RUN, np.int32), np.empty(_RUN, np.float32), np.empty(4 * _RUN, np.float32)
     for first in range(0, points.shape[1], _RUN):  # all poses for a few points: they read nearly the same voxels
@@ -143,7 +147,7 @@ def _sample_poses(values: Array, shape: Array, strides: Array, points: Array, ma
             for axis in range(3):
                 _combine(matrices[pose, axis], x, y, z, matrices[pose, axis, 3], position[axis, :size])
             _fetch(values, shape, strides, position, offset, inside, corners)
-            _blend(corners, position, inside, True, np.float32(np.nan), found)
+            _blend(corners, position, inside, True, fill, found)
             out = samples[pose, first:]
             for n in range(size):
                 out[n] = found[3 * _RUN + n]

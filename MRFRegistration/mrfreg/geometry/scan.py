@@ -29,6 +29,7 @@ class Level:
     grid: Grid
     values: Array
     usable: Array
+    trust: Array | None = None
 
     @cached_property
     def with_gaps(self) -> Array:
@@ -44,6 +45,10 @@ class Scan:
     values: Array
     present: Array | None = None
     mask: Array | None = None
+    trust: Array | None = None
+    """Multiplies each voxel's part in a deformable measure."""
+    margin: float = 0.0
+    """How much background around the anatomy counts with it, at the least, as a share of the scan's size."""
 
     def __post_init__(self) -> None:
         self._levels: dict[tuple[float, ...], Level] = {}
@@ -79,7 +84,7 @@ class Scan:
         if self.mask is not None:
             share = shrink(self.mask)
             usable &= share > 0.3 * share.max()
-        return Level(grid, values, usable)
+        return Level(grid, values, usable, None if self.trust is None else shrink(self.trust))
 
     @cached_property
     def size_mm(self) -> float:
@@ -93,13 +98,21 @@ class Scan:
         voxel_mm = self.size_mm / (160 if self.grid.is_flat else 48)
         level = self.on(self.grid.respaced(np.maximum(voxel_mm, self.grid.spacing_mm)), voxel_mm)
         filled = np.abs(level.values - np.float32(intensity.background(level.values))) > 0.04
-        near = box_mean(filled.astype(np.float32), np.rint(2 * voxel_mm / level.grid.spacing_mm).tolist()) > 0
+        margin_mm = max(2 * voxel_mm, self.margin * self.size_mm)
+        near = box_mean(filled.astype(np.float32), np.rint(margin_mm / level.grid.spacing_mm).tolist()) > 0
         return Image(near & level.usable if (near & level.usable).any() else level.usable, level.grid)
 
     @cached_property
     def anatomy_points(self) -> Array:
         """The world positions (n, 3) of the anatomy's voxels."""
         return map_points(self.anatomy.grid.matrix, np.argwhere(self.anatomy.values))
+
+    @cached_property
+    def surroundings(self) -> float:
+        """The value all around the rim, which then presumably goes on beyond it; NaN if the anatomy is cut off."""
+        rim = np.concatenate([self.values.take([0, -1], axis).ravel() for axis in np.flatnonzero(self.grid.wide)])
+        usual = float(np.median(rim))
+        return usual if np.mean(np.abs(rim - usual) < 0.04) > 0.9 and self.present is None else np.nan
 
     @cached_property
     def without_mask(self) -> "Scan":

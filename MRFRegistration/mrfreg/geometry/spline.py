@@ -1,6 +1,7 @@
 """The cubic B-spline free-form deformation (thesis eq. 3.11)."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,6 +36,7 @@ def control_grid(region: Grid, spacing_mm: ArrayLike) -> Grid:
 class Spline:
     """`coefficients` (3, *grid.shape) are float32 millimetres along the grid's own axes."""
 
+    IS_LINEAR: ClassVar[bool] = False
     grid: Grid
     coefficients: Array
 
@@ -78,15 +80,25 @@ class Spline:
 
     def _evaluated(self, points: Array) -> Array:
         index, found = map_points(self.grid.inverse, points), np.empty((len(points), 4))
-        run_slabs(_evaluate, len(index), self.coefficients, self.grid.spacing_mm, index, found, least=1024)
+        run_slabs(
+            _evaluate, len(index), self.coefficients, self.IS_LINEAR, self.grid.spacing_mm, index, found, least=1024
+        )
         return found
 
-    def undo(self, points: Array) -> tuple[Array, Array]:
+    def undo(self, points: Array, starts: Array | None = None) -> tuple[Array, Array]:
         """The world points that the deformation takes to `points` (n, 3), and how far each misses in millimetres."""
         targets = map_points(self.grid.inverse, points)
-        found, residual_mm = np.empty_like(targets), np.empty(len(targets))
+        found, residual_mm = map_points(self.grid.inverse, points if starts is None else starts), np.empty(len(targets))
         run_slabs(
-            _invert, len(targets), self.coefficients, self.grid.spacing_mm, targets, found, residual_mm, least=1024
+            _invert,
+            len(targets),
+            self.coefficients,
+            self.IS_LINEAR,
+            self.grid.spacing_mm,
+            targets,
+            found,
+            residual_mm,
+            least=1024,
         )
         return map_points(self.grid.matrix, found), residual_mm
 
@@ -126,7 +138,9 @@ class Spline:
 
 
 @helper
-def _value_and_slopes(coefficients: Array, index: Array, weights: Array, nodes: Array, out: Array) -> None:
+def _value_and_slopes(
+    coefficients: Array, is_linear: bool, index: Array, weights: Array, nodes: Array, out: Array
+) -> None:
     """Fills `out` (3, 4) with each component's derivatives by the three indices, and then its value."""
     for axis in range(3):
         below = np.floor(index[axis])
@@ -135,6 +149,8 @@ def _value_and_slopes(coefficients: Array, index: Array, weights: Array, nodes: 
         w, d = weights[0, axis], weights[1, axis]
         w[0], w[1], w[2], w[3] = s * s * s / 6, 2 / 3 - t * t * (1 - t / 2), 2 / 3 - s * s * (1 - s / 2), t * t * t / 6
         d[0], d[1], d[2], d[3] = -s * s / 2, t * (1.5 * t - 2), s * (2 - 1.5 * s), t * t / 2
+        if is_linear:
+            w[0], w[1], w[2], w[3], d[0], d[1], d[2], d[3] = 0, s, t, 0, 0, -1, 1, 0
         for tap in range(4):
             nodes[axis, tap] = min(max(below + tap - 1, 0), coefficients.shape[axis + 1] - 1)
     for component in range(3):
@@ -164,10 +180,12 @@ def _determinant(m: Array, a: int, b: int, c: int) -> float:
 
 
 @kernel
-def _evaluate(start: int, stop: int, coefficients: Array, spacing_mm: Array, index: Array, found: Array) -> None:
+def _evaluate(
+    start: int, stop: int, coefficients: Array, is_linear: bool, spacing_mm: Array, index: Array, found: Array
+) -> None:
     weights, nodes, local = np.empty((2, 3, 4)), np.empty((3, 4), np.uint32), np.empty((3, 4))
     for n in range(start, stop):
-        _value_and_slopes(coefficients, index[n], weights, nodes, local)
+        _value_and_slopes(coefficients, is_linear, index[n], weights, nodes, local)
         for axis in range(3):
             found[n, axis] = local[axis, 3]
             local[axis, axis] += spacing_mm[axis]
@@ -176,19 +194,18 @@ def _evaluate(start: int, stop: int, coefficients: Array, spacing_mm: Array, ind
 
 @kernel
 def _invert(
-    start: int, stop: int, coefficients: Array, spacing_mm: Array, targets: Array, found: Array, residual_mm: Array
-) -> None:
-    """Newton's method on index + displacement(index) = target, in steps no longer than a control cell."""
+    start: int, stop: int, coefficients: Array, is_linear: bool, spacing_mm: Array, targets: Array, found: Array,
+    residual_mm: Array,
+) -> None:  # fmt: skip
+    """Newton's method on index + displacement(index) = target, from `found`, in steps of at most a control cell."""
     weights, nodes, local = np.empty((2, 3, 4)), np.empty((3, 4), np.uint32), np.empty((3, 4))
     trial, step = np.empty(3), np.zeros(3)
     for n in range(start, stop):
         best, length = 1e30, 0.0
-        for axis in range(3):
-            found[n, axis] = targets[n, axis]
         for _ in range(200):
             for axis in range(3):
                 trial[axis] = found[n, axis] - length * step[axis]
-            _value_and_slopes(coefficients, trial, weights, nodes, local)
+            _value_and_slopes(coefficients, is_linear, trial, weights, nodes, local)
             miss = 0.0
             for axis in range(3):
                 local[axis, axis] += spacing_mm[axis]

@@ -7,6 +7,7 @@ import numpy as np
 
 from mrfreg.arrays import Array
 from mrfreg.geometry import folding
+from mrfreg.geometry.field import Field
 from mrfreg.geometry.grid import Grid, Image, map_points
 from mrfreg.geometry.plain import PlainTransform
 from mrfreg.geometry.spline import Spline
@@ -22,7 +23,7 @@ class Transform:
     @staticmethod
     def of(plain: PlainTransform) -> "Transform":
         if plain.field:
-            return Transform(plain.matrix, Spline.through(plain.field.grid, plain.field.values))
+            return Transform(plain.matrix, Field.of_image(plain.field))
         if not plain.coefficients:
             return Transform(plain.matrix)
         vectors, grid, flat = plain.coefficients.values, plain.coefficients.grid, plain.repeated_axes
@@ -33,8 +34,10 @@ class Transform:
     def plain(self) -> PlainTransform:
         if not self.spline:
             return PlainTransform(self.matrix)
-        grid = self.spline.grid.padded(3 * ~self.spline.grid.wide)
         vectors = np.moveaxis(self.spline.coefficients, 0, -1) @ self.spline.grid.axes.T.astype(np.float32)
+        if self.spline.IS_LINEAR:
+            return PlainTransform(self.matrix, field=Image(vectors, self.spline.grid))
+        grid = self.spline.grid.padded(3 * ~self.spline.grid.wide)
         return PlainTransform(self.matrix, Image(np.broadcast_to(vectors, (*grid.shape, 3)), grid))
 
     @property
@@ -84,7 +87,7 @@ class Transform:
         """The local ratio of moving volume to fixed volume, at each voxel of a grid in the fixed scan."""
         result = np.ones(grid.shape, np.float32)
         standard = Image(result, grid).in_standard_order()
-        if self.spline and standard.grid.positions_in(self.spline.grid) is not None:
+        if self.spline and not self.spline.IS_LINEAR and standard.grid.positions_in(self.spline.grid) is not None:
             standard.values[...] = folding.determinants(self.spline, standard.grid)
         elif self.spline:
             for planes, slab in grid.slabs():

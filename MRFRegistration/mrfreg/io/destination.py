@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,8 +10,16 @@ from mrfreg.errors import InputError
 
 
 def is_one_of(path: Path, sources: Iterable[object]) -> bool:
-    files = [source for source in sources if isinstance(source, str | os.PathLike) and os.path.exists(source)]
-    return path.exists() and any(path.samefile(source) for source in files)
+    return _identity(path) in _identities(sources)
+
+
+def _identity(path: object) -> tuple[int, int] | None:
+    found = os.stat(path) if isinstance(path, str | os.PathLike) and os.path.exists(path) else None
+    return found and (found.st_dev, found.st_ino)
+
+
+def _identities(sources: Iterable[object]) -> set[tuple[int, int]]:
+    return set(filter(None, map(_identity, sources)))
 
 
 def check(folder: Path, names: Iterable[str], sources: Iterable[object]) -> None:
@@ -19,11 +27,22 @@ def check(folder: Path, names: Iterable[str], sources: Iterable[object]) -> None
     existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise InputError(f"The output cannot go in {folder}: {existing} is not a folder that can be written to.")
-    for name in names:
-        if is_one_of(folder / name, sources):
+    present = [name for name in names if (folder / name).exists()]
+    inputs = _identities(sources if present else ())
+    for name in present:
+        if _identity(folder / name) in inputs:
             raise InputError(f"The output {folder / name} would overwrite an input: choose another place for it.")
         if (folder / name).is_dir():
             raise InputError(f"The output {folder / name} is already a folder: choose another place for it.")
+
+
+def check_all(folder: Path, names: Sequence[str], sources: Iterable[object], others: Iterable[str] = ()) -> None:
+    """Also refuses an earlier run's files in the subfolders, or in `others`, that would pass for this one's."""
+    check(folder, names, sources)
+    planned = {folder / name for name in names}
+    for inner in {path.parent for path in planned} - {folder} | {folder / name for name in others}:
+        if strays := sorted(set(inner.glob("[!.]*")) - planned):
+            raise InputError(f"{strays[0]} would be left over from another run: remove it, or choose another folder.")
 
 
 @contextmanager
@@ -34,7 +53,8 @@ def staged(folder: Path) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix=".mrfreg-", dir=existing) as scratch:
             yield Path(scratch)
             folder.mkdir(parents=True, exist_ok=True)
-            for file in sorted(Path(scratch).iterdir()):
-                file.replace(folder / file.name)
+            for file in sorted(filter(Path.is_file, Path(scratch).rglob("*"))):
+                (target := folder / file.relative_to(scratch)).parent.mkdir(parents=True, exist_ok=True)
+                file.replace(target)
     except OSError as error:
         raise InputError(f"The output could not be written in {folder}: {error.strerror}.") from error

@@ -42,22 +42,41 @@ def check_one_frame(size: Sequence[int], role: str) -> None:
         raise InputError(f"The {role} is a series of {frames} volumes: save the one to register by itself.")
 
 
+class ImageFile:
+    """A file whose header has been read."""
+
+    def __init__(self, path: Path, role: str) -> None:
+        if not path.is_file():
+            raise InputError(f"The {role} does not exist: {path}")
+        self._path, self._role, self._reader, self._is_checked = path, role, sitk.ImageFileReader(), False
+        self._reader.SetFileName(str(path))
+        with refusing(f"The {role} is not in a format that can be read, or is cut off or damaged: {path}"):
+            self._reader.ReadImageInformation()
+        self.size: tuple[int, ...] = self._reader.GetSize()
+        self.is_nifti = path.name.lower().endswith(_NIFTI)
+
+    def read(self, frame: int | None = None) -> sitk.Image:
+        """All of it, or one frame of a 4D file."""
+        reader, size = self._reader, self.size if frame is None else self.size[:3]
+        check_size(int(np.prod(size, dtype=float)) * reader.GetNumberOfComponents(), self._role)
+        cut_off = f"The {self._role} is cut off or damaged, so copy or export it again: {self._path}"
+        if not (self._is_checked or _is_whole(self._path, reader)):
+            raise InputError(cut_off)
+        self._is_checked = True
+        if frame is not None:
+            reader.SetExtractIndex((0, 0, 0, frame))
+            reader.SetExtractSize((*size, 0))
+        with refusing(cut_off):
+            image = reader.Execute()
+        if image.GetDimension() > 3 and np.prod(size[3:]) == 1:
+            image = image[(slice(None),) * 3 + (0,) * (image.GetDimension() - 3)]
+        return _with_shear(image, reader) if self.is_nifti else image
+
+
 def read_file(path: Path, role: str) -> sitk.Image:
-    if not path.is_file():
-        raise InputError(f"The {role} does not exist: {path}")
-    reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
-    with refusing(f"The {role} is not in a format that can be read, or is cut off or damaged: {path}"):
-        reader.ReadImageInformation()
-    check_size(int(np.prod(reader.GetSize(), dtype=float)) * reader.GetNumberOfComponents(), role)
-    check_one_frame(reader.GetSize(), role)
-    cut_off = f"The {role} is cut off or damaged, so copy or export it again: {path}"
-    if not _is_whole(path, reader):
-        raise InputError(cut_off)
-    with refusing(cut_off):
-        image = reader.Execute()
-    image = image[(slice(None),) * 3 + (0,) * (image.GetDimension() - 3)] if image.GetDimension() > 3 else image
-    return _with_shear(image, reader) if path.name.lower().endswith(_NIFTI) else image
+    file = ImageFile(path, role)
+    check_one_frame(file.size, role)
+    return file.read()
 
 
 def _is_whole(path: Path, header: sitk.ImageFileReader) -> bool:
@@ -95,7 +114,7 @@ def _holds(path: Path, size: int) -> bool:
 
 
 def _with_shear(image: sitk.Image, header: sitk.ImageFileReader) -> sitk.Image:
-    if image.GetDimension() < 3 or header.GetMetaData("sform_code") == "0":
+    if image.GetDimension() != 3 or header.GetMetaData("sform_code") == "0":
         return image
     rows = np.array([header.GetMetaData(f"srow_{axis}").split() for axis in "xyz"], float) * [[-1], [-1], [1]]
     rows *= _MM_PER_UNIT.get(int(header.GetMetaData("xyzt_units") or 0) & 7, 1.0)

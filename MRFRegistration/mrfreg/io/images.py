@@ -8,7 +8,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from mrfreg.errors import InputError
-from mrfreg.geometry.grid import Image
+from mrfreg.geometry.grid import Grid, Image
 from mrfreg.io import files, itk
 
 ImageSource: TypeAlias = str | PathLike[str] | sitk.Image
@@ -52,13 +52,26 @@ def read_channels(source: ImageSource, role: str) -> list[Image]:
     return channels
 
 
+def suffix_for(grid: Grid) -> str:
+    return ".nrrd" if grid.is_sheared else ".nii.gz"
+
+
+def check_name(path: Path, dimension: int) -> None:
+    pictures = (".png", ".tif", ".tiff", ".jpg", ".jpeg") if dimension == 2 else ()
+    if not path.name.lower().endswith((".nii.gz", ".nii", ".nrrd", ".mha", *pictures)):
+        raise InputError(f"{path.name} could not keep this image's geometry: choose .nii.gz, .nrrd or .mha.")
+
+
+def save_image(image: Image, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_image(itk.of_image(image), path)
+
+
 def write_image(image: sitk.Image, path: Path) -> None:
     name = path.name.lower()
     if itk.grid_of(image).is_sheared and not name.endswith((".nrrd", ".mha")):
         raise InputError("This grid is sheared, which only .nrrd and .mha files can hold: choose one of those.")
-    pictures = (".png", ".tif", ".tiff", ".jpg", ".jpeg") if image.GetDimension() == 2 else ()
-    if not name.endswith((".nii.gz", ".nii", ".nrrd", ".mha", *pictures)):
-        raise InputError(f"{path.name} could not keep this image's geometry: choose .nii.gz, .nrrd or .mha.")
+    check_name(path, image.GetDimension())
     compress = not name.endswith(".nii") and "integer" in image.GetPixelIDTypeAsString()
     with files.refusing(
         f"{path.name} could not be written: check the free space, and that its format holds this voxel type."

@@ -27,10 +27,17 @@ def to_itk_image(values: Array, grid: Grid, dimension: int = 3) -> sitk.Image:
     return image
 
 
+def of_image(image: Image) -> sitk.Image:
+    return to_itk_image(image.values, image.grid, image.dimension)
+
+
 def to_itk_transform(transform: Transform, dimension: int = 3) -> sitk.Transform:
     plain = transform.plain()
     matrix = plain.matrix[:dimension]
     linear = sitk.AffineTransform(matrix[:, :dimension].ravel().tolist(), matrix[:, 3].tolist())
+    if plain.field:
+        vectors = to_itk_image(plain.field.values[..., :dimension].astype(np.float64), plain.field.grid, dimension)
+        return sitk.CompositeTransform([linear, sitk.DisplacementFieldTransform(vectors)])
     if plain.coefficients is None:
         return linear
     components = plain.coefficients.values.astype(np.float64)

@@ -19,14 +19,19 @@ IMAGES = tuple(name for name in FILES if name not in ("transform", "report"))
 DEFAULT = ("transform", "warped", "report")
 
 
+def chosen(write: Iterable[str]) -> list[str]:
+    wanted = [name.strip() for name in (write.split(",") if isinstance(write, str) else write)]
+    if unknown := [name for name in wanted if name not in FILES]:
+        raise InputError(f"There is no output {unknown[0]!r}; choose from {', '.join(FILES)}.")
+    return wanted
+
+
 def plan(folder: Path, write: Iterable[str], sheared: bool, sources: Sequence[object]) -> dict[str, tuple[str, ...]]:
     """The files to write for each output, checked against the inputs in `sources`.
 
     An earlier run's files would mislead beside a new transform, so they are written again though not asked for.
     """
-    wanted = [name.strip() for name in (write.split(",") if isinstance(write, str) else write)]
-    if unknown := [name for name in wanted if name not in FILES]:
-        raise InputError(f"There is no output {unknown[0]!r}; choose from {', '.join(FILES)}.")
+    wanted = chosen(write)
     files = FILES | ({"warped": ("warped.nrrd",)} if sheared else {})
 
     def is_stale(name: str) -> bool:

@@ -38,6 +38,12 @@ COLOURINGS: dict[str, Callable[[Views], Array]] = {
 }
 
 
+def blend(fixed: Array, moving: Array) -> Picture.Image:
+    """Two 2D arrays about zero, in green and magenta: grey where they agree."""
+    green, magenta = (np.clip(0.5 + one / (5 * one.std() + 1e-9), 0, 1) for one in (fixed, moving))
+    return Picture.fromarray(np.rint(255 * np.stack([magenta, green, magenta], -1)).astype(np.uint8))
+
+
 class Pictures:
     def __init__(self, fixed: Scan, moving: Scan, transform: Transform, before: Transform) -> None:
         slices = central_slices(fixed, moving, transform)

@@ -14,6 +14,7 @@ import numpy as np
 
 from mrfreg.arrays import Array
 from mrfreg.errors import InputError
+from mrfreg.io.tables import as_text
 from mrfreg.io.text import read_json, read_text
 
 PointSource = str | PathLike[str] | Array
@@ -158,5 +159,5 @@ def write_points(points: Points, path: Path) -> None:
         )
     else:
         table.writerow(["label", "l", "p", "s"])
-        table.writerows([re.sub(r"^(?=[=+\-@\t\r])", "'", label), *position] for label, position in rows)
+        table.writerows([as_text(label), *position] for label, position in rows)
     path.write_text(text.getvalue(), "utf-8")

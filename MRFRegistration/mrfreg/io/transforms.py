@@ -52,5 +52,6 @@ def _checked(transform: Transform, role: str) -> Transform:
 
 
 def write_transform(transform: Transform, dimension: int, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
     with refusing(f"{path.name} could not be written: check the free space."):
         sitk.WriteTransform(itk.to_itk_transform(transform, dimension), str(path))

@@ -2,10 +2,10 @@
 
 from importlib import import_module
 
-from mrfreg.measures._cells import PRODUCT, Cells
+from mrfreg.measures._cells import PRODUCT, Cells, Patches
 from mrfreg.measures._measure import Measure
 
-__all__ = ["PRODUCT", "Cells", "Measure", "measure_named"]
+__all__ = ["PRODUCT", "Cells", "Measure", "Patches", "measure_named"]
 
 
 def measure_named(name: str) -> type[Measure]:

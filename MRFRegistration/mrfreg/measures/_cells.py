@@ -54,6 +54,29 @@ class Cells:
         return Cells(self.size, np.zeros((1, 3), np.int64), np.zeros(3, np.int64))
 
 
+@dataclass(frozen=True, eq=False)
+class Patches(Cells):
+    """In place of cells, regions of any shape with no shifts: `owners` holds the region of each voxel."""
+
+    owners: Array
+    count: int
+    usual_voxels: float
+
+    @staticmethod
+    def of(owners: Array, count: int, usual_voxels: float) -> "Patches":
+        still = np.zeros((1, 3), np.int64)
+        return Patches(still[0] + 1, still, still[0], owners, count, usual_voxels)
+
+    def means(self, fixed: Array, padded: Array, weight: Array, kind: int = SQUARED, table: Array = _NO_TABLE) -> Array:
+        """The cost (regions, 1) of each region, over the usual number of voxels in one."""
+        sums = np.zeros(self.count, np.float32)
+        _sum_patches(fixed.ravel(), weight.ravel(), padded.ravel(), self.owners.ravel(), kind, table, sums)
+        return np.asarray(sums[:, None] / np.float32(self.usual_voxels))
+
+    def unshifted(self) -> "Cells":
+        return self
+
+
 def _to_nodes(sums: Array, axis: int) -> Array:
     nodes = np.empty(np.add(sums.shape, np.arange(4) == axis), np.float32)
     source, target = np.moveaxis(sums, axis, 0), np.moveaxis(nodes, axis, 0)
@@ -127,3 +150,11 @@ def _sum_cells(
                 while at < np.uint64((k + 1) * long):
                     cell, at = cell + line[at], at + np.uint64(1)
                 sums[i, j, k, label] = cell
+
+
+@kernel
+def _sum_patches(
+    fixed: Array, weight: Array, moving: Array, owners: Array, kind: int, table: Array, sums: Array
+) -> None:
+    for n in range(len(fixed)):
+        sums[np.uint64(owners[n])] += weight[n] * _voxel_cost(fixed[n], moving[n], kind, table)

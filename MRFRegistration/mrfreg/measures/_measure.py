@@ -21,7 +21,7 @@ class Measure(ABC):
 
     def __init__(self, fixed: Level, usable: Array, window_voxels: int = 2, noise: float = 0.01) -> None:
         self.fixed = fixed.values
-        self.weight = usable.astype(np.float32)
+        self.weight = usable.astype(np.float32) if fixed.trust is None else usable * fixed.trust
         self.wide = fixed.grid.wide
         spacing_mm = fixed.grid.spacing_mm
         self.radii = np.ceil(window_voxels * spacing_mm[self.wide].min() / spacing_mm - 0.01).astype(int) * self.wide

@@ -37,9 +37,9 @@ _MOST_CARRIERS = 2_000_000
 _MODE_LEVELS, _MODE_CYCLES = 2, 12
 
 
-def label(pair: Pair, settings: Settings, progress: Progress) -> Spline | None:
+def label(pair: Pair, settings: Settings, progress: Progress, start: Spline | None = None) -> Spline | None:
     own, prior = settings.deformable, pair.prior
-    spline = prior.usual if prior else None
+    spline = prior.usual if prior else start
     for number, level in enumerate(label_levels(settings)):
         nodes, level = (prior.nodes, prior.level(level)) if prior else (control_grid(pair.region, level.grid_mm), level)
         carrier = _carrier(nodes, pair) if regularizer_named(own.regularizer).composes else nodes

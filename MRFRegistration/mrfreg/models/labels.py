@@ -72,12 +72,14 @@ def describe(settings: Settings, dimension: int = 3) -> str:
         lines.append(
             f"Linear: {2 * own.steps + 1} labels a parameter, reaching {own.reach_mm:g} mm{turn} a cycle, {start}."
         )
-    for level in label_levels(settings) if settings.model == "bspline" else []:
+    for level in label_levels(settings) if settings.deforms else []:
         labels = label_count(pattern_name(settings), level.steps, dimension)
         lines.append(
             f"Grid of {level.grid_mm:.3g} mm: {labels:,} labels, "
             f"reaching {level.steps * level.step_mm:.3g} mm in steps of {level.step_mm:.3g} mm."
         )
-    if settings.model == "bspline" and settings.caution:
+    if settings.model == "mesh":
+        lines.append(f"Mesh of {settings.mesh.spacing_mm:g} mm: {2 * dimension + 2} labels, starting from that spline.")
+    if settings.deforms and settings.caution:
         lines.append("Caution makes the grid coarser if the scans are unlike.")
     return "\n".join(lines)

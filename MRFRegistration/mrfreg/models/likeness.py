@@ -54,4 +54,5 @@ def cautious(settings: Settings, found: float, coarsens: bool = True) -> Setting
         grid_spacing_mm=settings.grid_spacing_mm * max(factor, 1) ** (0.5 * coarsens),
         deformable=deformable,
         polish=polish,
+        mesh=replace(settings.mesh, smoothness=settings.mesh.smoothness * factor),
     )

@@ -44,15 +44,16 @@ class Samples:
     offsets: Array
     values: Array
     other: Level
+    beyond: float = np.nan
 
     @staticmethod
-    def of(own: Level, other: Level, points: Array) -> "Samples":
+    def of(own: Level, other: Level, points: Array, beyond: float = np.nan) -> "Samples":
         """`points` (n, k, 3) come in clusters of k. A cluster is dropped unless `own` has a value at all of it."""
         values = read(own, points)
         whole = ~np.isnan(values).any(1)
         centre = points.mean((0, 1))
         offsets = np.ascontiguousarray((points[whole] - centre).reshape(-1, 3).T, np.float32)
-        return Samples(centre, offsets, values[whole].reshape(-1), other)
+        return Samples(centre, offsets, values[whole].reshape(-1), other, beyond)
 
     @property
     def radius_mm(self) -> float:
@@ -68,7 +69,7 @@ class Samples:
         def work(start: int, stop: int) -> None:
             for first in range(start, stop, batch):
                 part = slice(first, min(first + batch, stop))
-                scores[part] = scorer(self.values, sample_poses(volume, self.offsets, matrices[part]))
+                scores[part] = scorer(self.values, sample_poses(volume, self.offsets, matrices[part], self.beyond))
 
         run_slabs(work, len(matrices), least=batch)
         return scores.reshape(poses.shape[:-2])

@@ -15,7 +15,7 @@ from mrfreg.io.text import read_json
 from mrfreg.settings import Settings
 
 FORMAT_VERSION = 1
-NAMES = ("general", "fusion", "brain", "breathing", "abdomen", "heart", "classic")
+NAMES = ("general", "fusion", "brain", "breathing", "abdomen", "heart", "group", "stitching", "classic")
 PresetSource = str | PathLike[str] | Settings
 
 
@@ -58,7 +58,7 @@ def resolve(
     """`measure` goes to the labelling and the polish of a B-spline, and otherwise to the linear stage."""
     shortcuts = {"model": model, "deformable.solver": solver}
     settings = load(preset).changed({key: value for key, value in shortcuts.items() if value}).changed(changes or {})
-    stages = ("deformable", "polish") if settings.model == "bspline" else ("linear",)
+    stages = ("deformable", "polish") if settings.deforms else ("linear",)
     return settings.changed({f"{stage}.measure": measure for stage in stages if measure}).changed(changes or {})
 
 

@@ -43,11 +43,13 @@ class _Server:
 
     def serve(self, requests: TextIO) -> None:
         threading.Thread(target=self._listen, args=(requests,), daemon=True).start()
+        from mrfreg.worker.group_jobs import GroupJobs
         from mrfreg.worker.jobs import Jobs
 
-        jobs = Jobs(self._folder)
+        kinds = Jobs(self._folder), GroupJobs(self._folder)
         while True:
             request = self._waiting.get()
+            jobs = next(kind for kind in kinds if hasattr(kind, request["job"]))
             self._run(getattr(jobs, request["job"]), request["id"], request["arguments"])
             self._controls.pop(request["id"], None)
 

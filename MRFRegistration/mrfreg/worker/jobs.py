@@ -140,7 +140,13 @@ class Jobs:
     def _checks(self, arguments: Arguments, reverse: Transform | None = None) -> qa.Checks:
         structures = exchange.decode(arguments["structures"], self._folder)
         compared = tuple(qa.Structures(fixed, moving, {1: name} if name else {}) for name, fixed, moving in structures)
-        return qa.Checks(self._get(arguments, "check_points", _pairs), compared, reverse, tuple(arguments["guidance"]))
+        return qa.Checks(
+            self._get(arguments, "check_points", _pairs),
+            compared,
+            reverse,
+            tuple(arguments["guidance"]),
+            self._get(arguments, "layers"),
+        )
 
     def _scans(self, arguments: Arguments) -> tuple[Scan, Scan]:
         def scan(role: str) -> Scan:

@@ -1,7 +1,6 @@
-"""The Python interface. Images are paths or SimpleITK images; points are paths or LPS arrays."""
+"""Registering a pair, and using and checking the result."""
 
 import itertools
-import warnings
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from mrfreg import presets
 from mrfreg.applications import carry, evidence, learning, qa
 from mrfreg.applications.register import Inputs, Registration
 from mrfreg.arrays import Array
-from mrfreg.errors import DoubtfulResult, InputError
+from mrfreg.errors import InputError, warn_of
 from mrfreg.geometry.grid import Image
 from mrfreg.geometry.intensity import looks_like_labels
 from mrfreg.geometry.resample import resample
@@ -32,8 +31,6 @@ from mrfreg.parallel import using_threads
 from mrfreg.progress import Listener
 from mrfreg.result import Result
 from mrfreg.settings import Settings
-
-__all__ = ["Result", "apply", "evaluate", "learn_prior", "register"]
 
 
 def register(
@@ -52,6 +49,7 @@ def register(
     moving_ignore: ImageSource | None = None,
     rigid: ImageSource | None = None,
     stiffness_map: ImageSource | None = None,
+    layers: ImageSource | None = None,
     fixed_points: PointSource | None = None,
     moving_points: PointSource | None = None,
     prior: str | PathLike[str] | None = None,
@@ -61,7 +59,11 @@ def register(
     """Aligns `moving` to `fixed`. `settings` changes the preset, as in {"stiffness": 2}. Raises InputError."""
     resolved = presets.resolve(preset, settings, model, measure, solver)
     maps = dict(
-        zip(Inputs.MAPS, (fixed_mask, moving_mask, fixed_ignore, moving_ignore, rigid, stiffness_map), strict=True)
+        zip(
+            Inputs.MAPS,
+            (fixed_mask, moving_mask, fixed_ignore, moving_ignore, rigid, stiffness_map, layers),
+            strict=True,
+        )
     )
     with using_threads(threads):
         images = _read_pair(fixed, moving)
@@ -73,7 +75,7 @@ def register(
             prior=None if prior is None else read_prior(prior),
         )
         outcome = Registration().run(inputs, resolved, progress)
-    _warn(outcome.doubts)
+    warn_of(outcome.doubts)
     sources = fixed, moving, initial, *maps.values(), fixed_points, moving_points, prior
     return Result(
         images,
@@ -81,7 +83,7 @@ def register(
         outcome.transform,
         outcome.doubts,
         outcome.settings,
-        qa.Checks(guidance=tuple(inputs.guidance)),
+        qa.Checks(guidance=tuple(inputs.guidance), layers=inputs.layers),
         sources=sources,
     )
 
@@ -102,7 +104,7 @@ def apply(
     """
     mapping = _mapping(transform)
     if run := _run_behind(transform, mapping):
-        _warn(run.doubts)
+        warn_of(run.doubts)
     if is_points(source):
         positions = read_points(source, "point list", 2 if mapping.is_planar else 3).positions
         positions = mapping.to_moving(positions) if inverse else mapping.to_fixed(positions)
@@ -135,6 +137,7 @@ def evaluate(
     moving_points: PointSource | None = None,
     fixed_labels: ImageSource | None = None,
     moving_labels: ImageSource | None = None,
+    layers: ImageSource | None = None,
     reverse: TransformSource | Result | None = None,
 ) -> Result:
     """Checks a transform against points and label maps that did not steer it; see the result's `figures`.
@@ -152,8 +155,9 @@ def evaluate(
     points = _point_pairs(fixed_points, moving_points, images[0].dimension)
     scans = prepare(images[0], "fixed"), prepare(images[1], "moving")
     run = _run_behind(transform, mapping) or _Run(tuple(evidence.doubts_of(*scans, mapping)))
-    checks = qa.Checks(points, tuple(structures), None if reverse is None else _mapping(reverse), run.guidance)
-    sources = fixed, moving, transform, fixed_points, moving_points, fixed_labels, moving_labels, reverse
+    regions = run.layers if layers is None else read_image(layers, "map of layers")
+    checks = qa.Checks(points, tuple(structures), None if reverse is None else _mapping(reverse), run.guidance, regions)
+    sources = fixed, moving, transform, fixed_points, moving_points, fixed_labels, moving_labels, layers, reverse
     return Result(images, scans, mapping, run.doubts, run.settings, checks, sources=sources)
 
 
@@ -184,23 +188,19 @@ class _Run:
     doubts: tuple[str, ...]
     settings: Settings | None = None
     guidance: tuple[str, ...] = ()
+    layers: Image | None = None
 
 
 def _run_behind(source: TransformSource | Result, mapping: Transform) -> _Run | None:
     """What is known of the run that made a transform: for a file, from the report beside it if that is about it."""
     if isinstance(source, Result):
-        return _Run(source.doubts, source.settings, source.checks.guidance)
+        return _Run(source.doubts, source.settings, source.checks.guidance, source.checks.layers)
     if isinstance(source, sitk.Transform) or not (path := Path(source).with_name("report.json")).is_file():
         return None
     stored = read_json(path, "report beside the transform")
     if not isinstance(stored, dict) or stored.get("transform_digest") != mapping.digest() or not stored.get("settings"):
         return None
     return _Run(tuple(stored["doubts"]), presets.from_stored(stored), tuple(stored["figures"]["guided_by"]))
-
-
-def _warn(doubts: tuple[str, ...]) -> None:
-    for doubt in doubts:
-        warnings.warn(doubt, DoubtfulResult, stacklevel=3)
 
 
 def _mapping(transform: TransformSource | Result) -> Transform:

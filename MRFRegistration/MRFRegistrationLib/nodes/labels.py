@@ -1,0 +1,62 @@
+"""Segmentations and label maps alike as label images, and back."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import slicer
+import vtk
+
+from mrfreg.errors import InputError
+from mrfreg.geometry.grid import Grid, Image
+from MRFRegistrationLib.nodes import segments, volumes
+from MRFRegistrationLib.nodes.space import Node
+
+
+def names_in(nodes: Sequence[Node]) -> dict[int, str]:
+    """A value for each name of a segment. Label maps have values of their own, and no names."""
+    if len({volumes.is_labels(node) for node in nodes}) > 1:
+        raise InputError("Choose segmentations or label maps, not some of each.")
+    found = [name for node in nodes if not volumes.is_labels(node) for name in segments.names(node).values()]
+    return dict(enumerate(dict.fromkeys(found), 1))
+
+
+def seen(node: Node, names: Mapping[int, str], grid: Grid) -> Image:
+    """A segmentation is drawn on `grid`. Where segments overlap, the smaller one wins."""
+    if volumes.is_labels(node):
+        return volumes.seen(node)
+    values, value_of = np.zeros(grid.shape, np.uint16), {name: value for value, name in names.items()}
+    for key, image in sorted(segments.seen(node).items(), key=lambda item: -segments.volume_ml(item[1])):
+        inside = volumes.resliced(image, vtk.vtkTransform(), grid, labels=True).values > 0
+        values[inside] = value_of[segments.names(node)[key]]
+    return Image(values, grid)
+
+
+def fill(node: Node, labels: Image, names: Mapping[int, str]) -> None:
+    """Gives an empty segmentation a segment for each name, all in one layer."""
+    data = segments.oriented(labels, labels.grid)
+    for value, name in names.items():
+        segment = slicer.vtkSegment()
+        segment.SetName(name)
+        segment.SetLabelValue(value)
+        segment.AddRepresentation(segments.LABELMAP, data)
+        node.GetSegmentation().AddSegment(segment, f"Label_{value}")
+
+
+def partners(scans: Sequence[Node], labels: Sequence[Node]) -> list[Node]:
+    """The labels of each scan: a segmentation that was drawn on it, or else the node whose name holds the scan's."""
+    found: dict[Node, Node] = {}
+    for node in labels:
+        source = (
+            None if volumes.is_labels(node) else node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole())
+        )
+        named = sorted(
+            (scan for scan in scans if scan.GetName() in node.GetName()), key=lambda one: -len(one.GetName())
+        )
+        owner = source if source in scans else next(iter(named), None)
+        if owner is None or found.setdefault(owner, node) != node:
+            raise InputError(
+                f"It is not clear which volume {node.GetName()} labels: put that volume's name in its name."
+            )
+    if missing := [scan for scan in scans if scan not in found]:
+        raise InputError(f"{missing[0].GetName()} has no labels among those chosen.")
+    return [found[scan] for scan in scans]

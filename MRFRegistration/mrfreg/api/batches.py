@@ -1,0 +1,136 @@
+"""Many pairs from a table. One failure does not stop the rest, and a rerun resumes."""
+
+import hashlib
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, astuple, dataclass, fields, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mrfreg import presets
+from mrfreg.api import pairs
+from mrfreg.errors import Cancelled, DoubtfulResult, InputError
+from mrfreg.io import destination, outputs, stored
+from mrfreg.io.batches import CHECKS, Row, read_rows
+from mrfreg.io.tables import write_table
+from mrfreg.pool import Pool
+from mrfreg.progress import Listener, Progress
+from mrfreg.result import Result
+from mrfreg.settings import Settings
+
+SUMMARY = "summary.csv"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One row of the summary. `status` is sound, doubtful, failed, or waiting if the batch was interrupted."""
+
+    pair: int = 0
+    name: str = ""
+    folder: str = ""
+    status: str = "waiting"
+    message: str = ""
+    shift_mm: float | None = None
+    deformation_mm: float | None = None
+    landmarks_mm: float | None = None
+    dice: float | None = None
+
+
+def batch(
+    table: str | PathLike[str], output: str | PathLike[str], preset: presets.PresetSource = "general", *,
+    model: str | None = None, measure: str | None = None, settings: Mapping[str, object] | None = None,
+    write: Iterable[str] = outputs.DEFAULT, processes: int | None = None, scheduler: str | None = None,
+    progress: Listener | None = None,
+) -> list[Entry]:  # fmt: skip
+    """Each pair gets a folder in `output`, beside summary.csv. A finished pair is redone only if its inputs changed."""
+    folder, rows, usual = (
+        Path(output).absolute(),
+        read_rows(Path(table)),
+        presets.resolve(preset, settings, model, measure),
+    )
+    wanted, sources = outputs.chosen(write), {Path(table), *(path for row in rows for path in row.files.values())}
+    destination.check(folder, [SUMMARY], sources)
+
+    def task(row: Row) -> tuple[Row, Settings, Path, list[str]]:
+        own = (
+            row.preset
+            if row.preset.lower() in presets.NAMES or "." not in row.preset
+            else Path(table).parent / row.preset
+        )
+        try:
+            destination.check(folder / row.folder, [file for name in wanted for file in outputs.FILES[name]], sources)
+            return row, presets.resolve(own, settings, model, measure) if own else usual, folder / row.folder, wanted
+        except InputError as error:
+            return replace(row, problem=str(error).replace(str(own or table), "")), usual, folder / row.folder, wanted
+
+    entries = [Entry(row.number, row.name, row.folder) for row in rows]
+    with Pool(processes, scheduler) as pool:
+        try:
+            Progress(progress, f"Pair 1 of {len(rows)}").report(0)
+            found = pool.map(_run, map(task, rows), if_crashed=lambda error: Entry(status="failed", message=str(error)))
+            for done, (row, entry) in enumerate(zip(rows, found, strict=True), 1):
+                entries[done - 1] = replace(entry, pair=row.number, name=row.name, folder=row.folder)
+                Progress(progress, f"Pair {min(done + 1, len(rows))} of {len(rows)}").report(done / len(rows))
+        finally:
+            with destination.staged(folder) as scratch:
+                write_table(scratch / SUMMARY, [column.name for column in fields(Entry)], map(astuple, entries))
+    return entries
+
+
+def _run(row: Row, settings: Settings, folder: Path, write: list[str]) -> Entry:
+    try:
+        if row.problem:
+            raise InputError(row.problem)
+        digest = _digest(row, settings, write)
+        if earlier := _finished(folder, digest):
+            return earlier
+        files: dict[str, Any] = {key: path for key, path in row.files.items() if key not in CHECKS}
+        checks: dict[str, Any] = {key.replace("check_", ""): path for key, path in row.files.items() if key in CHECKS}
+        with warnings.catch_warnings(action="ignore", category=DoubtfulResult):
+            result = pairs.register(preset=settings, **files)
+            result = pairs.evaluate(files["fixed"], files["moving"], result, **checks) if checks else result
+        (folder / "batch.json").unlink(missing_ok=True)
+        entry, written = _entry(result), [path.name for path in result.save(folder, write)]
+        stored.write_index(folder, "batch", {"digest": digest, "files": written, "entry": asdict(entry)})
+        return entry
+    except Cancelled:
+        raise
+    except Exception as error:
+        message = str(error) if isinstance(error, InputError) else f"The engine failed: {type(error).__name__}."
+        for path in sorted(map(str, (*row.files.values(), folder)), key=len, reverse=True):  # it may name a patient
+            message = message.replace(f": {path}", ".").replace(path, "(its file)")
+        is_stale = (folder / "transform.h5").is_file()
+        return Entry(status="failed", message=message + " The folder holds an earlier run's files." * is_stale)
+
+
+def _digest(row: Row, settings: Settings, write: list[str]) -> str:
+    total = hashlib.sha256(repr((settings.as_dict(), write)).encode())
+    for key, path in row.files.items():
+        total.update(key.encode())
+        beside = path.parent.glob(f"{path.stem}.*") if path.suffix.lower() in (".mhd", ".nhdr", ".hdr") else [path]
+        for file in filter(Path.is_file, sorted(path.iterdir() if path.is_dir() else beside)):
+            with file.open("rb") as stream:
+                total.update(hashlib.file_digest(stream, "sha256").digest())
+    return total.hexdigest()
+
+
+def _finished(folder: Path, digest: str) -> Entry | None:
+    try:
+        with stored.reading_index(folder, "batch") as index:
+            is_whole = index["digest"] == digest and all((folder / name).is_file() for name in index["files"])
+            return Entry(**index["entry"]) if is_whole else None
+    except InputError:
+        return None
+
+
+def _entry(result: Result) -> Entry:
+    figures, status = result.figures, "doubtful" if result.doubts else "sound"
+    found: dict[str, Any] = {key: figures[key]["mean"] for key in ("deformation_mm", "landmarks_mm") if key in figures}
+    found["shift_mm"] = np.linalg.norm(figures["linear"]["shift_lps_mm"])
+    if "structures" in figures:
+        found["dice"] = np.mean([structure["dice"] for structure in figures["structures"]])
+    rounded: dict[str, Any] = {key: round(float(value), 3) for key, value in found.items()}
+    return Entry(status=status, message=" ".join(result.doubts), **rounded)

@@ -1,0 +1,40 @@
+"""Optical flow."""
+
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+
+from mrfreg.applications.flow.estimate import estimate
+from mrfreg.arrays import Array
+from mrfreg.errors import warn_of
+from mrfreg.io import destination
+from mrfreg.io.flow import coloured, read_frame, write_flo
+from mrfreg.io.images import ImageSource
+from mrfreg.progress import Listener, Progress
+from mrfreg.settings import FLOW_METHODS
+
+
+@dataclass(frozen=True, eq=False)
+class FlowResult:
+    vectors: Array = field(repr=False)
+    """(rows, columns, 2) of (u, v) in pixels: first(x, y) = second(x + u, y + v)."""
+    doubts: tuple[str, ...]
+
+    def save(self, path: str | PathLike[str]) -> list[Path]:
+        """A .flo file, and beside it the colour-coded .png."""
+        files = [Path(path), Path(path).with_suffix(".png")]
+        with destination.staged(files[0].parent) as scratch:
+            write_flo(self.vectors, scratch / files[0].name)
+            coloured(self.vectors).save(scratch / files[1].name)
+        return files
+
+
+def flow(
+    first: ImageSource | Array, second: ImageSource | Array, *, method: str = FLOW_METHODS[0],
+    progress: Listener | None = None,
+) -> FlowResult:  # fmt: skip
+    vectors, doubts = estimate(
+        read_frame(first, "first frame"), read_frame(second, "second frame"), method, Progress(progress)
+    )
+    warn_of(doubts)
+    return FlowResult(vectors, doubts)

@@ -1,0 +1,58 @@
+"""How MR stations lie along the body, and how far each is trusted from place to place."""
+
+import itertools
+
+import numpy as np
+
+from mrfreg.applications.carry import MOST_VOXELS
+from mrfreg.applications.groups.members import check_alike, ordinal
+from mrfreg.arrays import Array
+from mrfreg.errors import InputError
+from mrfreg.geometry.grid import Grid, Image, map_points
+from mrfreg.geometry.resample import resample
+from mrfreg.geometry.transform import Transform
+
+
+class Layout:
+    """The direction and order of the stations, from their geometry, and the grid that holds them all."""
+
+    def __init__(self, grids: list[Grid]) -> None:
+        check_alike(grids)
+        first, self._grids = grids[0], grids
+        boxes = np.array([map_points(first.inverse, grid.corners) for grid in grids])
+        lows, highs = boxes.min(1), boxes.max(1)
+        axis = int(np.argmax(np.ptp(lows + highs, axis=0) * first.spacing_mm))
+        self.order: list[int] = np.argsort((lows + highs)[:, axis], kind="stable").tolist()
+        for before, after in itertools.pairwise(self.order):
+            names = f"The {ordinal(before + 1)} and the {ordinal(after + 1)} image"
+            shared = np.minimum(highs[before], highs[after]) - np.maximum(lows[before], lows[after])
+            if (shared[first.wide] < 1.5).any():
+                raise InputError(f"{names} are next in line but do not overlap, as their headers place them.")
+            if min(lows[after, axis] - lows[before, axis], highs[after, axis] - highs[before, axis]) < 0.5:
+                raise InputError(f"{names} cover the same stretch: stations must follow one another along one line.")
+        step = np.where(first.wide, np.min([grid.spacing_mm for grid in grids], 0) / first.spacing_mm, 1)
+        low, high = (np.rint(end / step) * step * first.wide for end in (lows.min(0), highs.max(0)))
+        if np.prod((high - low) / step + 1) > MOST_VOXELS:
+            raise InputError(f"The stitched volume would be past the limit of {MOST_VOXELS:,} voxels.")
+        self.grid, self._direction = first.window(low, np.rint((high - low) / step) + 1, step), first.axes[:, axis]
+
+    def weight(self, number: int, transform: Transform, grid: Grid) -> Array:
+        """The distance to the station's nearest cut edge, and 0 beyond it. Normalised, it is the linear h."""
+        own = self._grids[number]
+        axis = int(np.argmax(np.abs(self._direction @ own.axes)))
+        ramp = (np.arange(own.shape[axis], dtype=np.float32) + 0.5) * np.float32(own.spacing_mm[axis])
+        edges = [ramp] * (number != self.order[0]) + [ramp[::-1]] * (number != self.order[-1])
+        line = np.min(edges, 0).reshape([-1 if n == axis else 1 for n in range(3)])
+        return resample(Image(np.broadcast_to(line, own.shape), own), transform, grid, outside=0.0).values
+
+    def shares(self, nodes: Grid) -> Array:
+        """A station is taken to be true as far as it has weight, so away from the overlaps none of them bends."""
+        index = np.clip(map_points(self.grid.inverse, nodes.points()), 0, np.array(self.grid.shape) - 1)
+        along = map_points(self.grid.matrix, index) @ self._direction
+        weights = []
+        for number, own in enumerate(self._grids):
+            ends = np.sort(own.corners @ self._direction)
+            edges = [along - ends[:4].mean()] * (number != self.order[0])
+            edges += [ends[4:].mean() - along] * (number != self.order[-1])
+            weights.append(np.maximum(np.min(edges, 0), 1e-9))
+        return np.asarray(weights / np.sum(weights, 0), np.float32)

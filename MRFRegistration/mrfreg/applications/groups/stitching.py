@@ -1,0 +1,86 @@
+"""Joins overlapping MR stations into one volume, each bent towards their weighted average (thesis §4.2.3)."""
+
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from mrfreg.applications import limits
+from mrfreg.applications.groups.layout import Layout
+from mrfreg.applications.groups.loop import Loop
+from mrfreg.applications.groups.mean import Mean
+from mrfreg.applications.groups.members import Lazy, carried, ordinal, scans_of
+from mrfreg.applications.groups.shelf import Shelf
+from mrfreg.arrays import Array
+from mrfreg.errors import InputError
+from mrfreg.geometry.grid import Image
+from mrfreg.geometry.resample import cast, resample
+from mrfreg.geometry.scan import Scan
+from mrfreg.geometry.transform import Transform
+from mrfreg.pool import Pool
+from mrfreg.progress import Progress
+from mrfreg.settings import Settings
+
+MOST_STATIONS = 64
+_ROUNDS, _LEAST_CORRELATION = 4, 0.7
+
+
+@dataclass(frozen=True, eq=False)
+class Stitched:
+    image: Image
+    transforms: Shelf
+    """From the whole to each station, in the order given."""
+    doubts: tuple[str, ...]
+
+
+def stitch(images: Lazy[Image], settings: Settings, progress: Progress) -> Stitched:
+    if not 2 <= len(images) <= MOST_STATIONS:
+        raise InputError(f"Stitching takes from 2 to {MOST_STATIONS} stations, not {len(images)}.")
+    stations = list(images)
+    scans = list(scans_of(Lazy(len(stations), stations.__getitem__)))
+    layout = Layout([station.in_standard_order().grid for station in stations])
+    settings = limits.fitted(settings.changed({"model": "bspline"}), scans[0], scans[1])
+    grid = layout.grid.respaced(np.maximum(layout.grid.spacing_mm, settings.polish.voxel_mm / 1.5))
+
+    def parts(transforms: Shelf) -> list[tuple[Array, Array]]:
+        found = (carried(scan, transform, grid) for scan, transform in zip(scans, transforms, strict=True))
+        return [(values, there * layout.weight(n, transforms[n], grid)) for n, (values, there) in enumerate(found)]
+
+    def average(transforms: Shelf) -> Callable[[int], list[Scan | None]]:
+        """Only the overlaps count. The average stands still during a round, or its weights would cancel."""
+        found = parts(transforms)
+        whole = Mean.of(grid, found).scan()
+        shared = Scan(grid, whole.values, whole.present, np.sum([weight > 0 for _, weight in found], 0) > 1)
+        return lambda number: [shared]
+
+    loop = Loop(Lazy(len(scans), scans.__getitem__), grid, average, Pool(), layout.shares)
+    transforms = loop.run(Shelf([Transform()] * len(scans)), [settings] * _ROUNDS, progress.part(0, 0.9))
+    doubts = _doubts(layout.order, parts(transforms))
+    return Stitched(blended(stations, layout, transforms), transforms, doubts)
+
+
+def blended(stations: list[Image], layout: Layout, transforms: Shelf) -> Image:
+    """Eqs. 4.10 and 4.11, in the stations' own intensities."""
+    values = np.empty(layout.grid.shape, np.result_type(*(station.values for station in stations)))
+    exact = [Image(station.values.astype(np.float32), station.grid) for station in stations]
+    for planes, slab in layout.grid.slabs():
+        parts = (
+            (resample(station, transforms[n], slab).values, layout.weight(n, transforms[n], slab))
+            for n, station in enumerate(exact)
+        )
+        values[planes] = cast(Mean.of(slab, parts).values, values.dtype)
+    return Image(values, layout.grid, stations[0].dimension)
+
+
+def _doubts(order: list[int], parts: list[tuple[Array, Array]]) -> tuple[str, ...]:
+    doubts = []
+    for first, second in itertools.pairwise(order):
+        shared = (parts[first][1] > 0) & (parts[second][1] > 0)
+        own, other = parts[first][0][shared], parts[second][0][shared]
+        if not (own.size and own.std() and other.std() and np.corrcoef(own, other)[0, 1] > _LEAST_CORRELATION):
+            doubts.append(
+                f"The {ordinal(first + 1)} and the {ordinal(second + 1)} image do not match where they overlap: "
+                "check that they are one patient in one contrast, placed by the scanner."
+            )
+    return tuple(doubts)

@@ -1,0 +1,34 @@
+"""The JSON file that gives a saved folder its format and version."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from mrfreg import __version__
+from mrfreg.errors import InputError
+from mrfreg.io.text import read_json
+
+VERSIONS = {"group": 1, "atlas": 1, "sequence": 1, "batch": 1, "radiographs": 1}
+
+
+def write_index(folder: Path, kind: str, content: dict[str, Any]) -> None:
+    head = {"format": f"mrfreg-{kind}", "format_version": VERSIONS[kind], "version": __version__}
+    (folder / f"{kind}.json").write_text(json.dumps(head | content, indent=2) + "\n", "utf-8")
+
+
+@contextmanager
+def reading_index(folder: Path, kind: str) -> Iterator[Any]:
+    """The content. Whatever the block then finds missing or malformed in it is refused as damage."""
+    if not (path := folder / f"{kind}.json").is_file():
+        raise InputError(f"This is not a saved {kind}, since it has no {path.name}: {folder}")
+    content = read_json(path, f"{kind}'s index")
+    try:
+        if content["format_version"] != VERSIONS[kind]:
+            raise InputError(f"The {kind} has format version {content['format_version']!r}: it needs a newer release.")
+        yield content
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError, AttributeError):
+        raise InputError(f"The {kind}'s index is damaged: {path}") from None
