@@ -101,6 +101,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/geometry/scan.py
   mrfreg/geometry/separable.py
   mrfreg/geometry/spline.py
+  mrfreg/geometry/spline_warp.py
   mrfreg/geometry/transform.py
   mrfreg/io/__init__.py
   mrfreg/io/atlases.py

@@ -32,11 +32,11 @@ def using_threads(count: int | None) -> Iterator[None]:
         _threads.reset(token)
 
 
-def run_slabs(work: Callable[..., object], count: int, *arguments: Any, least: int = 1) -> None:
+def run_slabs(work: Callable[..., object], count: int, *arguments: Any, least: int = 1, per_thread: int = 4) -> None:
     """Calls `work(start, stop, *arguments)` on slabs that cover `range(count)`, each a multiple of `least` long."""
     checkpoint()
     threads = _threads.get()
-    size = least * max(1, count // (4 * threads * least))
+    size = least * max(1, -(-count // (per_thread * threads * least)))
     if threads == 1 or count <= size:
         work(0, count, *arguments)
         return

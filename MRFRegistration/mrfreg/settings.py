@@ -107,19 +107,31 @@ class DeformableSettings:
 @dataclass(frozen=True)
 class PolishSettings:
     levels: int = setting(
-        1, "Levels", "Levels of gradient descent after the labelling, ending on the grid spacing; 0 turns it off.",
+        2, "Levels", "Levels of gradient descent after the labelling, ending on the grid spacing; 0 turns it off.",
         limits=(0, 6),
     )  # fmt: skip
-    measure: str = setting("mixed", "Measure", "How the polish or the mesh compares the scans.", choices=MEASURES)
+    measure: str = setting("ngf", "Measure", "How the polish or the mesh compares the scans.", choices=MEASURES)
+    second_measure: str = setting(
+        "mi", "Second measure", "Is added to the first in the polish.", choices=("none", *MEASURES)
+    )
+    second_weight: float = setting(0.7, "Second weight", "Multiplies the second measure.", limits=(0.001, 1000))
     voxel_mm: float = setting(2.0, "Finest voxel", "The resolution of the last level.", unit="mm", limits=_LENGTHS)
     iterations: int = setting(
-        25, "Iterations", "Steps on the last level. Each coarser level takes half as many again.", limits=(1, 1000)
+        30, "Iterations", "Steps on the last level. Each coarser level takes half as many again.", limits=(1, 1000)
+    )
+    step_voxels: float = setting(0.5, "Step", "The longest step of the descent.", unit="voxels", limits=(0.01, 4))
+    per_slice: int = setting(
+        2, "Samples per slice", "The most planes compared for each thick slice. 1 suits slices with gaps between them.",
+        limits=(1, 4),
+    )  # fmt: skip
+    incompressibility: float = setting(
+        0.15, "Incompressibility", "The weight of a penalty on local change of volume.", limits=(0, 1000)
     )
     smoothness: float = setting(
-        0.75, "Smoothness", "The weight of the squared displacement gradient in the polish.", limits=(0, 1000)
+        0.03, "Smoothness", "The weight of the squared displacement gradient in the polish.", limits=(0, 1000)
     )
     bending_mm: float = setting(
-        0.0, "Bending length", "Resists ripples shorter than about six times this, and not gradual change; 0 is off.",
+        8.0, "Bending length", "Resists ripples shorter than about six times this, and not gradual change; 0 is off.",
         unit="mm", limits=(0, _LENGTHS[1]),
     )  # fmt: skip
     sliding: float = setting(
@@ -128,7 +140,7 @@ class PolishSettings:
     )  # fmt: skip
     window_voxels: int = setting(2, "Window radius", "For local correlation.", unit="voxels", limits=(1, 10))
     noise: float = setting(
-        0.01, "Noise level", "Local correlation discounts contrast under this share of the intensity range.",
+        0.005, "Noise level", "lcc and ngf discount contrast under this share of the intensity range.",
         limits=(0.001, 1),
     )  # fmt: skip
 
@@ -152,7 +164,7 @@ class MeshSettings:
 class Settings:
     model: str = setting("bspline", "Transform model", "What the transform may do.", choices=MODELS)
     grid_spacing_mm: float = setting(
-        12.0, "Grid spacing", "Control point spacing of the finished B-spline. Smaller follows finer detail.",
+        16.0, "Grid spacing", "Control point spacing of the finished B-spline. Smaller follows finer detail.",
         unit="mm", limits=_LENGTHS,
     )  # fmt: skip
     stiffness: float = setting(

@@ -89,7 +89,7 @@ PENALTIES = {
     "membrane": lambda values, spacing, gradient: membrane.add_gradient(values, spacing, 2.0, 0.0, gradient),
     "sliding": lambda values, spacing, gradient: membrane.add_gradient(values, spacing, 2.0, 5.0, gradient),
     "bending": lambda values, spacing, gradient: bending.add_gradient(values, spacing, 2.0, gradient),
-    "jacobian": lambda values, spacing, gradient: jacobian.add_gradient(values, spacing, 2.0, gradient),
+    "jacobian": lambda values, spacing, gradient: jacobian.add_gradient(values, spacing, 2.0, 0.3, gradient),
 }
 
 

@@ -40,6 +40,8 @@ def main() -> None:
     except click.Abort:
         click.echo("Interrupted; no file was left half written.", err=True)
         sys.exit(130)
+    finally:
+        gc.freeze()  # or the interpreter would search the compiler's millions of objects on its way out
 
 
 def _silence_libraries() -> None:

@@ -58,8 +58,8 @@ def unfolded(spline: Spline, fixed: Grid) -> Spline:
     nodes = spline.grid
     per_cell = 2 if np.prod(nodes.shape) > 200_000 else 4
     finer = nodes.window(0, per_cell * (np.array(nodes.shape) - 1) + 1, 1 / per_cell)
-    lattices = _Lattice(nodes, finer, False), _Lattice(nodes, fixed, True)
-    reach = np.maximum(lattices[0].reach, lattices[1].reach)
+    lattices = _Lattice(nodes, finer, False), _Lattice(nodes, fixed, True), _Lattice(nodes, fixed, False)
+    reach = np.max([lattice.reach for lattice in lattices], 0)
     coefficients, wanted = spline.coefficients.copy(), np.ones(nodes.shape, bool)
     attempt = 0
     while True:

@@ -32,26 +32,36 @@ def sample_poses(values: Array, points: Array, matrices: Array, outside: float =
 
 def warp(
     values: Array, matrix: Array, to_index: Array, displacement: Array, outside: float | None = None,
-    gradient: Array = _NO_GRADIENT, out: Array | None = None,
+    gradient: Array = _NO_GRADIENT,
 ) -> Array:  # fmt: skip
     """`values` at index `matrix` · (z, y, x, 1) + `to_index` · u for each vector u of `displacement` (3, z, y, x).
 
     More than half a voxel outside, the result is `outside`; with None, the border is repeated outwards.
     `gradient` receives the result's derivative by the displacement.
     """
-    depth, height, width = displacement.shape[1:]
-    warped = np.empty((depth, height, width), np.float32) if out is None else out
-    in_plane = np.einsum(
-        "ij,jn->in", matrix[:3, 1:], [*np.indices((height, width)).reshape(2, -1), np.ones(height * width)]
-    )
-    matrices = (np.ascontiguousarray(part, np.float32) for part in (in_plane, matrix[:3, 0], to_index, to_index.T))
-    planes = (
-        displacement.reshape(3, depth, -1),
-        warped.reshape(depth, -1),
-        gradient.reshape(3, depth, gradient.size // (3 * depth)),
-    )
-    run_slabs(_warp, depth, *_volume(values), *matrices, outside is not None, np.float32(outside or 0), *planes)
+    warped = np.empty(displacement.shape[1:], np.float32)
+    planes = Warp(values, matrix, to_index, warped.shape, outside).planes
+    run_slabs(lambda start, stop: planes(start, stop, displacement, 0, warped, gradient), len(warped))
     return warped
+
+
+class Warp:
+    """What `warp` works out before it sees a displacement on a grid of this `shape`."""
+
+    def __init__(
+        self, values: Array, matrix: Array, to_index: Array, shape: tuple[int, ...], outside: float | None = None
+    ) -> None:
+        down, across = (np.outer(matrix[:3, axis], np.arange(shape[axis])) for axis in (1, 2))
+        in_plane = ((down + matrix[:3, 3:])[:, :, None] + across[:, None]).reshape(3, -1)
+        matrices = (np.ascontiguousarray(part, np.float32) for part in (in_plane, matrix[:3, 0], to_index, to_index.T))
+        self._arguments: tuple[Any, ...] = *_volume(values), *matrices, outside is not None, np.float32(outside or 0)
+
+    def planes(self, start: int, stop: int, displacement: Array, first: int, warped: Array, gradient: Array) -> None:
+        """On the calling thread. `displacement` begins at plane `first`."""
+        depth = len(warped)
+        outputs = warped.reshape(depth, -1), gradient.reshape(3, depth, gradient.size // (3 * depth))
+        flat: tuple[Any, ...] = displacement.reshape(3, displacement.shape[1], -1), first, *outputs
+        _warp(start, stop, *self._arguments, *flat)
 
 
 def _volume(values: Array) -> tuple[Array, Array, Array]:
@@ -156,15 +166,16 @@ def _sample_poses(
 @kernel
 def _warp(
     start: int, stop: int, values: Array, shape: Array, strides: Array, in_plane: Array, per_slice: Array,
-    to_index: Array, by_displacement: Array, fills: bool, fill: np.float32, displacement: Array, warped: Array,
-    gradient: Array,
+    to_index: Array, by_displacement: Array, fills: bool, fill: np.float32, displacement: Array, lowest: int,
+    warped: Array, gradient: Array,
 ) -> None:  # fmt: skip
     position, corners = np.zeros((3, _RUN), np.float32), np.empty(8 * _RUN, np.float32)
     offset, inside, found = np.empty(_RUN, np.int32), np.empty(_RUN, np.float32), np.empty(4 * _RUN, np.float32)
     for z in range(start, stop):
         for first in range(0, warped.shape[1], _RUN):
             size = min(_RUN, warped.shape[1] - first)
-            u, v, w = displacement[0, z, first:], displacement[1, z, first:], displacement[2, z, first:]
+            own = z - lowest
+            u, v, w = displacement[0, own, first:], displacement[1, own, first:], displacement[2, own, first:]
             for axis in range(3):
                 row, base = position[axis, :size], in_plane[axis, first:]
                 _combine(to_index[axis], u, v, w, np.float32(z) * per_slice[axis], row)

@@ -26,18 +26,23 @@ class Band:
         weights = np.take_along_axis(matrix, first[:, None] + np.arange(width), 1)
         return Band(first.astype(np.uint32), np.ascontiguousarray(weights, np.float32))
 
+    def mix(self, source: Array, target: Array, first_row: int = 0) -> None:
+        """On the calling thread: the matrix's rows from `first_row` on, applied along the middle of three axes."""
+        rows = slice(first_row, first_row + target.shape[1])
+        _mix_rows(0, len(target) * target.shape[1], self.first[rows], self.weights[rows], source, target)
+
 
 class Separable:
-    """Applies one matrix along each of the last three axes of a float32 array.
+    """Applies one matrix, or None, along each of the last three axes of a float32 array.
 
     With `reuse`, each call writes over the last one's result, which spares a loop the cost of fresh memory.
     """
 
-    def __init__(self, matrices: Sequence[Array], reuse: bool = False) -> None:
-        self._bands = [Band.of(matrix) for matrix in matrices]
-        growth = [matrix.shape[0] / matrix.shape[1] for matrix in matrices]
+    def __init__(self, matrices: Sequence[Array | None], reuse: bool = False) -> None:
+        self._bands = {axis: Band.of(matrix) for axis, matrix in enumerate(matrices) if matrix is not None}
+        growth = [1.0 if matrix is None else matrix.shape[0] / matrix.shape[1] for matrix in matrices]
         # Only the pass along the last axis does not vectorise, so it goes where the array is smallest.
-        self._order = sorted(range(3), key=lambda axis: 1.0 if axis == 2 else growth[axis] - 1e-9)
+        self._order = sorted(self._bands, key=lambda axis: 1.0 if axis == 2 else growth[axis] - 1e-9)
         self._reuse = reuse
         self._kept: dict[int, Array] = {}
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mrfreg.arrays import Array
 from mrfreg.geometry.box import box_mean
-from mrfreg.jit import kernel
+from mrfreg.jit import helper, kernel
 from mrfreg.measures._cells import SQUARED, Cells
 from mrfreg.measures._measure import Measure, mean_of_present
 from mrfreg.parallel import run_slabs
@@ -31,20 +31,10 @@ class LocalCorrelation(Measure):
         return _NODE_SCALE * cells.means(self._standardised_fixed, self._standardised(padded), self.weight, SQUARED)
 
     def slope(self, warped: Array) -> tuple[float, Array]:
-        terms, means, derivative = self._scratch[:3], self._scratch[3:6], self._scratch[0]
-        mean, variance = self._fixed_moments
-        costs = np.empty(len(warped))
-        fixed, moving, weight, mean, variance, result = (
-            array.reshape(len(warped), -1) for array in (self.fixed, warped, self.weight, mean, variance, derivative)
-        )
-        flat_terms, flat_means = (array.reshape(3, len(warped), -1) for array in (terms, means))
-        run_slabs(_products, len(warped), fixed, moving, flat_terms)
-        box_mean(terms, self.radii, means)
-        floor = np.float32(self.noise**2)
-        run_slabs(_window_terms, len(warped), mean, variance, flat_means, weight, floor, flat_terms, costs)
-        box_mean(terms, self.radii, means)
-        run_slabs(_derivative, len(warped), fixed, moving, flat_means, result)
-        return float(costs.sum()), derivative
+        costs, floor = np.empty(len(warped)), np.float32(self.noise**2)
+        arguments = self.fixed, warped, *self._fixed_moments, self.weight, self.radii, floor, self._derivative, costs
+        run_slabs(_slopes, len(warped), *arguments, per_thread=1)
+        return float(costs.sum()), self._derivative
 
     def _moments(self, values: Array) -> tuple[Array, Array]:
         mean = box_mean(values, self.radii)
@@ -65,8 +55,8 @@ class LocalCorrelation(Measure):
         return self._standardised(self.fixed)
 
     @cached_property
-    def _scratch(self) -> Array:
-        return np.empty((6, *self.fixed.shape), np.float32)
+    def _derivative(self) -> Array:
+        return np.empty(self.fixed.shape, np.float32)
 
 
 @kernel
@@ -78,38 +68,88 @@ def _standardise(start: int, stop: int, values: Array, mean: Array, square: Arra
             mean[z, n] = (values[z, n] - mean[z, n]) / np.sqrt(variance)
 
 
-@kernel
-def _products(start: int, stop: int, fixed: Array, moving: Array, terms: Array) -> None:
-    for z in range(start, stop):
-        for n in range(fixed.shape[1]):
-            value = moving[z, n]
-            terms[0, z, n], terms[1, z, n], terms[2, z, n] = value, value * value, value * fixed[z, n]
+@helper
+def _add(total: Array, more: Array, keeps: bool) -> None:
+    for n in range(len(total)):
+        total[n] = total[n] + more[n] if keeps else more[n]
+
+
+@helper
+def _window_row(plane: Array, y: int, radii: Array, width: int, column: Array, out: Array) -> None:
+    """Row y of a plane summed over the window's rows and columns, for y = 0, 1, 2 and so on.
+
+    A row holds three channels end to end, each with room for a border. `column` carries the sum over rows along.
+    """
+    last, ry, rx = len(plane) - 1, radii[1], radii[2]
+    for tap in range(2 * ry + 1 if y == 0 else 0):
+        _add(column, plane[min(max(tap - ry, 0), last)], tap > 0)
+    entering, leaving = plane[min(y + ry, last)], plane[max(y - ry - 1, 0)]
+    for n in range(len(column) if y else 0):
+        column[n] += entering[n] - leaving[n]
+    for first in range(rx, len(column), width + 2 * rx):
+        for gap in range(rx):
+            column[first - 1 - gap], column[first + width + gap] = column[first], column[first + width - 1]
+    for step in range(max(rx, 1)):
+        centre, before, after, share = column[rx:], column[step:], column[2 * rx - step :], np.float32(rx > 0)
+        for n in range(len(column) - 2 * rx):
+            out[n] = (out[n] if step else centre[n]) + share * (before[n] + after[n])
 
 
 @kernel
-def _window_terms(
-    start: int, stop: int, fixed_mean: Array, fixed_variance: Array, means: Array, weight: Array, floor: np.float32,
-    terms: Array, costs: Array,
+def _slopes(
+    start: int, stop: int, fixed: Array, moving: Array, fixed_mean: Array, fixed_variance: Array, weight: Array,
+    radii: Array, floor: np.float32, derivative: Array, costs: Array,
 ) -> None:  # fmt: skip
-    """A window's correlation changes with its voxel q at the rate a · fixed(q) - b · moving(q) - c. Stores a, b, c."""
-    for z in range(start, stop):
-        cost = np.float32(0)
-        for n in range(weight.shape[1]):
-            mean = means[0, z, n]
-            variance = max(means[1, z, n] - mean * mean, np.float32(0)) + floor
-            covariance = means[2, z, n] - fixed_mean[z, n] * mean
-            a = weight[z, n] / np.sqrt(fixed_variance[z, n] * variance)
-            b = a * covariance / variance
-            terms[0, z, n], terms[1, z, n], terms[2, z, n] = a, b, a * fixed_mean[z, n] - b * mean
-            cost += weight[z, n] - a * covariance
-        costs[z] = cost
+    """A window's correlation changes with its voxel q at the rate a · fixed(q) - b · moving(q) - c.
 
-
-@kernel
-def _derivative(start: int, stop: int, fixed: Array, moving: Array, means: Array, result: Array) -> None:
-    for z in range(start, stop):
-        for n in range(fixed.shape[1]):
-            result[z, n] = means[1, z, n] * moving[z, n] + means[2, z, n] - means[0, z, n] * fixed[z, n]
+    Each plane's a, b and c go into a ring, and are summed over the windows as soon as their neighbours are there.
+    """
+    (depth, height, width), rz, rx = fixed.shape, radii[0], radii[2]
+    stride, taps, share = width + 2 * rx, 2 * rz + 1, np.float32(1 / ((2 * rz + 1) * (2 * radii[1] + 1) * (2 * rx + 1)))
+    ring, plane = np.zeros((taps, height, 3 * stride), np.float32), np.zeros((height, 3 * stride), np.float32)
+    column, sums = np.empty(3 * stride, np.float32), np.empty(3 * stride, np.float32)
+    first, second, third = sums, sums[stride:], sums[2 * stride :]
+    for z in range(max(start - rz, 0), stop + rz):
+        rows, cost = height if z < depth else 0, np.float32(0)
+        for y in range(rows):
+            values, squares, products = plane[y, rx:], plane[y, rx + stride :], plane[y, rx + 2 * stride :]
+            for tap in range(taps):
+                near = min(max(z + tap - rz, 0), depth - 1)
+                here, there, kept = fixed[near, y], moving[near, y], np.float32(tap > 0)
+                for x in range(width):
+                    values[x] = kept * values[x] + there[x]
+                    squares[x] = kept * squares[x] + there[x] * there[x]
+                    products[x] = kept * products[x] + there[x] * here[x]
+        for y in range(rows):
+            _window_row(plane, y, radii, width, column, sums)
+            terms, own_mean, own_variance, used = (
+                ring[z % taps, y],
+                fixed_mean[z, y],
+                fixed_variance[z, y],
+                weight[z, y],
+            )
+            for x in range(width):
+                mean = share * first[x]
+                variance = max(share * second[x] - mean * mean, np.float32(0)) + floor
+                covariance = share * third[x] - own_mean[x] * mean
+                a = used[x] / np.sqrt(own_variance[x] * variance)
+                b = a * covariance / variance
+                first[x], second[x], third[x] = a, b, a * own_mean[x] - b * mean
+                cost += used[x] - a * covariance
+            _add(terms[rx : len(terms) - rx], sums, False)
+        if start <= z < stop:
+            costs[z] = cost
+        done = z - rz
+        if done < start:
+            continue
+        for y in range(height):
+            for tap in range(taps):
+                _add(plane[y], ring[min(max(done + tap - rz, 0), depth - 1) % taps, y], tap > 0)
+        for y in range(height):
+            _window_row(plane, y, radii, width, column, sums)
+            here, there, out = fixed[done, y], moving[done, y], derivative[done, y]
+            for x in range(width):
+                out[x] = share * (second[x] * there[x] + third[x] - first[x] * here[x])
 
 
 MEASURE = LocalCorrelation

@@ -10,12 +10,15 @@ from functools import cached_property
 import numpy as np
 
 from mrfreg.arrays import Array
+from mrfreg.jit import kernel
 from mrfreg.measures._cells import PRODUCT, Cells
 from mrfreg.measures._measure import Measure, mean_of_present
+from mrfreg.parallel import run_slabs
 
 _EDGE = np.float32(0.02**2)
-"""The squared difference across one voxel at which an edge counts half."""
-_NODE_SCALE = 0.4
+"""The squared difference across one voxel at which an edge counts half, in the linear stage."""
+_NODE_SCALE, _SLOPE_SCALE = 0.4, 10
+"""They bring the costs near the other measures', so that one smoothness weight suits them all."""
 
 
 class GradientDirections(Measure):
@@ -39,16 +42,28 @@ class GradientDirections(Measure):
         return costs
 
     def slope(self, warped: Array) -> tuple[float, Array]:
-        fixed, (moving, length) = self._normals, self._softened(warped)
-        dot, chance = (fixed * moving).sum(0), (fixed * fixed).sum(0) / len(fixed)
-        cost = self.weight * (chance * (moving * moving).sum(0) - dot * dot)
-        by_gradient = 2 * (self.weight * (chance * moving - dot * fixed) - cost * moving) / length
-        derivative = -sum(_difference(part, axis) for part, axis in zip(by_gradient, self._axes, strict=True))
-        return float(cost.sum(dtype=float)), np.asarray(derivative, np.float32)
+        costs, (pulls, derivative, weight) = np.empty(len(warped)), self._buffers
+        strides = np.array([warped[0].size, warped.shape[2], 1]) * self.wide
+        images = self.fixed.reshape(-1), warped.reshape(-1), weight
+        run_slabs(_pulls, len(warped), *images, strides, self._edge, pulls, costs)
+        run_slabs(_divergence, len(warped), pulls, strides, derivative.reshape(len(warped), -1))
+        return float(costs.sum()), derivative
+
+    @cached_property
+    def _buffers(self) -> tuple[Array, Array, Array]:
+        """The pulls have an empty plane at each end. The weight is zero on the rim of each plane."""
+        inner = (slice(None), *(slice(1, -1) if used else slice(None) for used in self.wide[1:]))
+        weight, depth = np.zeros_like(self.weight), len(self.weight)
+        weight[inner] = _SLOPE_SCALE * self.weight[inner]
+        return np.zeros((3, (depth + 2) * weight[0].size), np.float32), np.empty_like(weight), weight.reshape(depth, -1)
+
+    @property
+    def _edge(self) -> np.float32:
+        return np.float32((2 * self.noise) ** 2)
 
     def _softened(self, values: Array) -> tuple[Array, Array]:
         gradient = np.array([_difference(values, axis) for axis in self._axes])
-        length = np.sqrt((gradient * gradient).sum(0) + _EDGE)
+        length = np.sqrt((gradient * gradient).sum(0) + self._edge)
         return gradient / length, length
 
     @cached_property
@@ -66,6 +81,50 @@ def _difference(values: Array, axis: int) -> Array:
     source, target = np.moveaxis(values, axis, 0), np.moveaxis(result, axis, 0)
     target[1:-1] = (source[2:] - source[:-2]) / 2
     return result
+
+
+@kernel
+def _pulls(
+    start: int, stop: int, fixed: Array, moving: Array, weight: Array, strides: Array, edge: np.float32, pulls: Array,
+    costs: Array,
+) -> None:  # fmt: skip
+    """Each plane's cost, and its derivative by each voxel's three differences of the moving image."""
+    (depth, area), rim, half = weight.shape, max(strides[1], strides[2]), np.float32(0.5)
+    by_chance, count = np.float32(1 / ((strides[0] > 0) + (strides[1] > 0) + (strides[2] > 0))), area - 2 * rim
+    own, other = np.empty((3, count), np.float32), np.empty((3, count), np.float32)
+    for z in range(start, stop):
+        first, used, cost = z * area + rim, weight[z, rim:], np.float32(0)
+        for part in range(6):
+            axis, values, out = part % 3, fixed if part < 3 else moving, (own if part < 3 else other)[part % 3]
+            stride = strides[axis] if axis or 0 < z < depth - 1 else 0
+            ahead, behind = values[first + stride :], values[first - stride :]
+            for n in range(count):
+                out[n] = half * (ahead[n] - behind[n])
+        by_own, by_other = np.empty(count, np.float32), np.empty(count, np.float32)
+        for n in range(count):
+            aa = own[0, n] * own[0, n] + own[1, n] * own[1, n] + own[2, n] * own[2, n]
+            bb = other[0, n] * other[0, n] + other[1, n] * other[1, n] + other[2, n] * other[2, n]
+            ab = own[0, n] * other[0, n] + own[1, n] * other[1, n] + own[2, n] * other[2, n]
+            scale = used[n] / ((aa + edge) * (bb + edge))
+            here = scale * (by_chance * aa * bb - ab * ab)
+            by_own[n], by_other[n] = -scale * ab, scale * by_chance * aa - here / (bb + edge)
+            cost += here
+        for axis in range(3):
+            out, moves = pulls[axis, first + area :], np.float32(axis > 0 or 0 < z < depth - 1)
+            for n in range(count):
+                out[n] = moves * (by_own[n] * own[axis, n] + by_other[n] * other[axis, n])
+        costs[z] = cost
+
+
+@kernel
+def _divergence(start: int, stop: int, pulls: Array, strides: Array, derivative: Array) -> None:
+    area = derivative.shape[1]
+    for z in range(start, stop):
+        for axis in range(3):
+            first, out = (z + 1) * area, derivative[z]
+            ahead, behind = pulls[axis, first + strides[axis] :], pulls[axis, first - strides[axis] :]
+            for n in range(area):
+                out[n] = (out[n] if axis else np.float32(0)) + behind[n] - ahead[n]
 
 
 MEASURE = GradientDirections

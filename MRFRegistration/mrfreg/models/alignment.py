@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import sqrtm
 
 from mrfreg.arrays import Array
 from mrfreg.geometry.grid import map_points
@@ -81,4 +80,6 @@ def focus(
 
 
 def _halfway(first: Array, second: Array) -> Array:
+    from scipy.linalg import sqrtm
+
     return np.asarray(first @ sqrtm(np.linalg.inv(first) @ second).real)

@@ -8,7 +8,7 @@ import numpy as np
 
 from mrfreg.arrays import Array
 from mrfreg.geometry.grid import Grid, map_points
-from mrfreg.geometry.sampling import warp
+from mrfreg.geometry.sampling import Warp, warp
 from mrfreg.geometry.scan import Level, Scan, blur_to_match
 from mrfreg.geometry.spline import Spline
 from mrfreg.models.landmarks import PointPairs, Springs
@@ -44,9 +44,12 @@ class Pair:
     def springs(self, nodes: Grid, weight: float, smoothness: float) -> Springs | None:
         return Springs(self.points, self.matrix, nodes, weight, smoothness) if self.points else None
 
-    def pull(self, moving: Level, grid: Grid, displacement: Array, **buffers: Any) -> Array:
-        """The moving level at the voxels of `grid`, displaced. `buffers` are `warp`'s `gradient` and `out`."""
-        return warp(moving.values, *self._to_index(moving, grid), displacement, **buffers)
+    def pull(self, moving: Level, grid: Grid, displacement: Array, **more: Any) -> Array:
+        """The moving level at the voxels of `grid`, displaced. `more` may give `warp` a `gradient` to fill."""
+        return warp(moving.values, *self._to_index(moving, grid), displacement, **more)
+
+    def puller(self, moving: Level, grid: Grid) -> Warp:
+        return Warp(moving.values, *self._to_index(moving, grid), grid.shape)
 
     def overlap(self, fixed: Level, moving: Level, spline: Spline) -> Array:
         """The fixed voxels at which both scans have usable data."""

@@ -1,12 +1,10 @@
 """Gradient descent on the control points, which finds the detail that lies between labels (thesis §3.6.4)."""
 
-from functools import partial
-
 import numpy as np
 
 from mrfreg.arrays import Array
-from mrfreg.geometry.separable import Separable
 from mrfreg.geometry.spline import Spline, control_grid
+from mrfreg.geometry.spline_warp import SplineWarp
 from mrfreg.jit import kernel
 from mrfreg.measures import measure_named
 from mrfreg.models.pair import Pair
@@ -16,59 +14,59 @@ from mrfreg.regularizers import bending, jacobian, membrane
 from mrfreg.settings import Settings
 
 _FOLD_WEIGHT = 1.5
-_STEP_VOXELS = 0.5
 _MOMENTUM, _MEMORY = 0.8, 0.99
 _FAINT = 1e-4
 
 
 def polish(pair: Pair, spline: Spline | None, settings: Settings, progress: Progress) -> Spline | None:
     own = settings.polish
+    finest_mm = pair.fixed.grid.spacing_mm / own.per_slice
     work = np.cumsum([0] + [(1.5 / 8) ** coarser for coarser in reversed(range(own.levels))])
     for number, coarser in enumerate(reversed(range(own.levels))):
-        nodes = control_grid(pair.region, _spacing(pair, settings.grid_spacing_mm * 2**coarser))
+        nodes = control_grid(pair.region, np.maximum(settings.grid_spacing_mm * 2**coarser, finest_mm))
         spline = spline.refitted(nodes) if spline else Spline.zero(nodes)
         voxel_mm = own.voxel_mm * 2**coarser
         part = progress.level(number, own.levels, work[number] / work[-1], work[number + 1] / work[-1])
         objective = _Objective(pair, spline, voxel_mm, settings)
-        spline = _descend(objective, spline, voxel_mm, round(own.iterations * 1.5**coarser), part)
+        spline = _descend(
+            objective, spline, voxel_mm, own.step_voxels * voxel_mm, round(own.iterations * 1.5**coarser), part
+        )
     return spline
 
 
-def _spacing(pair: Pair, wanted_mm: float) -> Array:
-    """Along each axis: nothing is gained by going finer than half of the fixed scan's voxel."""
-    return np.maximum(wanted_mm, pair.fixed.grid.spacing_mm / 2)
-
-
 class _Objective:
-    """The measure averaged over each control cell, plus the penalties, summed over the control points."""
+    """The measures averaged over each control cell, plus the penalties, summed over the control points."""
 
     def __init__(self, pair: Pair, spline: Spline, voxel_mm: float, settings: Settings) -> None:
-        own, grid = settings.polish, pair.region.respaced(_spacing(pair, voxel_mm))
+        own = settings.polish
+        grid = pair.region.respaced(np.maximum(voxel_mm, pair.fixed.grid.spacing_mm / own.per_slice))
         fixed, moving = pair.levels(grid, voxel_mm)
-        self._measure = measure_named(own.measure)(
-            fixed, pair.overlap(fixed, moving, spline), own.window_voxels, own.noise
-        )
-        self._pull = partial(pair.pull, moving, grid, out=np.empty(grid.shape, np.float32))
-        self._force = np.empty((3, *grid.shape), np.float32)
-        bases, per_cell = spline.bases(grid), np.where(grid.wide, spline.grid.spacing_mm / grid.spacing_mm, 1)
-        self._to_voxels = Separable(bases, reuse=True)
-        self._to_nodes = Separable([basis.T / n for basis, n in zip(bases, per_cell, strict=True)], reuse=True)
-        self._cell_voxels, self._settings = per_cell.prod(), settings
+        level = fixed, pair.overlap(fixed, moving, spline), own.window_voxels, own.noise
+        self._measure = measure_named(own.measure)(*level)
+        self._second = None
+        if own.second_measure != "none":
+            self._second = measure_named(own.second_measure)(*level)
+        self._cell_voxels = float(np.prod((spline.grid.spacing_mm / grid.spacing_mm)[grid.wide]))
+        self._warp = SplineWarp(pair.puller(moving, grid), spline.bases(grid), 1 / self._cell_voxels)
         self._local, self.bodies = pair.tissue.stiffness_at(spline.grid), pair.tissue.bodies(spline.grid, pair.matrix)
-        self._springs = pair.springs(spline.grid, settings.point_weight, settings.stiffness * own.smoothness)
+        firmness = own.smoothness + (own.bending_mm / spline.grid.spacing_mm[grid.wide].mean()) ** 2
+        self._springs = pair.springs(spline.grid, settings.point_weight, settings.stiffness * firmness)
+        self._settings = settings
 
     def __call__(self, spline: Spline) -> tuple[float, Array]:
         """The objective and its gradient."""
-        own, stiffness, force = self._settings.polish, self._settings.stiffness, self._force
-        cost, derivative = self._measure.slope(self._pull(self._to_voxels(spline.coefficients), gradient=force))
-        depth = len(derivative)
-        run_slabs(_multiply, depth, force.reshape(3, depth, -1), derivative.reshape(depth, -1))
-        cost, gradient = cost / self._cell_voxels, self._to_nodes(force)
+        own, stiffness, warped = self._settings.polish, self._settings.stiffness, self._warp(spline.coefficients)
+        cost, derivative = self._measure.slope(warped)
+        if self._second:
+            more, further = self._second.slope(warped)
+            cost += own.second_weight * more
+            derivative += np.float32(own.second_weight) * further
+        cost, gradient = cost / self._cell_voxels, self._warp.back(derivative)
         state = spline.coefficients, spline.grid.spacing_mm
         cost += membrane.add_gradient(*state, stiffness * own.smoothness, own.sliding, gradient, self._local)
-        cost += jacobian.add_gradient(*state, _FOLD_WEIGHT, gradient)
+        cost += jacobian.add_gradient(*state, _FOLD_WEIGHT, stiffness * own.incompressibility, gradient)
         if own.bending_mm:
-            cost += bending.add_gradient(*state, stiffness * own.bending_mm**2, gradient)
+            cost += bending.add_gradient(*state, stiffness * own.bending_mm**2, gradient, self._local)
         if self._springs:
             cost += self._springs.add_gradient(spline, gradient)
         if self.bodies:
@@ -77,27 +75,21 @@ class _Objective:
         return cost, gradient
 
 
-def _descend(objective: _Objective, start: Spline, voxel_mm: float, iterations: int, progress: Progress) -> Spline:
+def _descend(
+    objective: _Objective, start: Spline, voxel_mm: float, step_mm: float, iterations: int, progress: Progress
+) -> Spline:
     spline = Spline(start.grid, start.coefficients.copy())
     values = spline.coefficients.reshape(-1)
     moments = np.zeros((2, len(values)), np.float32)
     for done in range(iterations):
         cost, gradient = objective(spline)
         progress.report(done / iterations, spline, 3 * cost / len(values))
-        step_mm = _STEP_VOXELS * voxel_mm * min(1, 2 * (1 - done / iterations))
-        rates = step_mm / (1 - _MOMENTUM ** (done + 1)), 1 / (1 - _MEMORY ** (done + 1)), _FAINT / voxel_mm
+        length_mm = step_mm * min(1, 2 * (1 - done / iterations))
+        rates = length_mm / (1 - _MOMENTUM ** (done + 1)), 1 / (1 - _MEMORY ** (done + 1)), _FAINT / voxel_mm
         run_slabs(_adam, len(values), values, gradient.reshape(-1), *moments, *np.array(rates, np.float32), least=65536)
         if objective.bodies:
             objective.bodies.straighten(spline)
     return spline
-
-
-@kernel
-def _multiply(start: int, stop: int, vectors: Array, factors: Array) -> None:
-    for z in range(start, stop):
-        for axis in range(3):
-            for n in range(factors.shape[1]):
-                vectors[axis, z, n] *= factors[z, n]
 
 
 @kernel

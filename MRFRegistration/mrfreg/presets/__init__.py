@@ -59,7 +59,8 @@ def resolve(
     shortcuts = {"model": model, "deformable.solver": solver}
     settings = load(preset).changed({key: value for key, value in shortcuts.items() if value}).changed(changes or {})
     stages = ("deformable", "polish") if settings.deforms else ("linear",)
-    return settings.changed({f"{stage}.measure": measure for stage in stages if measure}).changed(changes or {})
+    chosen = {f"{stage}.measure": measure for stage in stages} | {"polish.second_measure": "none"}
+    return settings.changed(chosen if measure else {}).changed(changes or {})
 
 
 def _file(name: str) -> Path:

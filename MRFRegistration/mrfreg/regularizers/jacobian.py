@@ -1,4 +1,8 @@
-"""A penalty on control cells that come close to folding: (floor - determinant)² / 2 at each corner under the floor."""
+"""Penalties on the Jacobian determinant J at the corners of the control cells.
+
+Against folding: (floor - J)² / 2 under a floor. Against change of volume: (J + 1 / J - 2) / 2, which is close to
+(log J)² / 2, and goes on as a straight line under the floor.
+"""
 
 import numpy as np
 
@@ -8,49 +12,42 @@ from mrfreg.parallel import run_slabs
 
 FLOOR = np.float32(0.25)
 _RUN = 512
+_CORNERS = np.array([(0, 0, 0), (0, 1, 1), (1, 0, 1), (1, 1, 0)])
+"""Between them these four have each edge of a cell once. Each counts for two."""
 
 
-def add_gradient(coefficients: Array, spacing_mm: Array, weight: float, gradient: Array) -> float:
-    """Adds the weighted penalty's gradient to `gradient`, and returns the weighted penalty."""
+def add_gradient(coefficients: Array, spacing_mm: Array, folding: float, volume: float, gradient: Array) -> float:
+    """Adds the gradient of the two weighted penalties to `gradient`, and returns their sum."""
     _, depth, height, width = coefficients.shape
     area, layers = height * width, max(depth - 1, 1)
     strides = np.array([area, width, 1]) * (np.array([depth, height, width]) > 1)
-    # For each corner of a cell and each axis: where the edge along that axis through the corner starts.
-    starts = np.array(
-        [[corner * (np.arange(3) != axis) @ strides for axis in range(3)] for corner in np.argwhere(np.ones((2, 2, 2)))]
-    )
-    is_cell = (np.arange(area - strides[1] - strides[2]) % width < max(width - 1, 1)).astype(np.float32)
-    costs, rates = np.zeros(layers), (1 / spacing_mm).astype(np.float32)
-    arguments = (
-        coefficients.reshape(3, -1),
-        area,
-        strides,
-        starts,
-        is_cell,
-        rates,
-        np.float32(weight),
-        gradient.reshape(3, -1),
-        costs,
-    )
+    starts = (_CORNERS[:, None] * (1 - np.eye(3, dtype=int))) @ strides  # of the edge along each axis at each corner
+    is_cell = np.tile(np.arange(width) < max(width - 1, 1), height)[: area - strides[1] - strides[2]].astype(np.float32)
+    costs, rates, weights = np.zeros(layers), (1 / spacing_mm).astype(np.float32), np.float32([2 * folding, 2 * volume])
+    arguments = coefficients.reshape(3, -1), area, strides, starts, is_cell, rates, *weights, gradient.reshape(3, -1)
     for parity in (0, 1):  # neighbouring layers of cells share control points, so they take turns
-        run_slabs(_push_apart, (layers + 1 - parity) // 2, parity, *arguments)
-    return weight * float(costs.sum())
+        run_slabs(_push, (layers + 1 - parity) // 2, parity, *arguments, costs, least=1 + 4000 // area)
+    return float(costs.sum())
 
 
 @helper
-def _cofactor(jacobian: Array, row: int, column: int, n: int) -> np.float32:
-    i, j, a, b = (row + 1) % 3, (row + 2) % 3, (column + 1) % 3, (column + 2) % 3
-    return jacobian[a, i, n] * jacobian[b, j, n] - jacobian[a, j, n] * jacobian[b, i, n]  # type: ignore[no-any-return]
+def _cofactors(jacobian: Array, cofactors: Array, count: int) -> None:
+    for entry in range(9):
+        axis, component = divmod(entry, 3)
+        a, b, i, j = (axis + 1) % 3, (axis + 2) % 3, (component + 1) % 3, (component + 2) % 3
+        ai, bj, aj, bi, out = jacobian[a, i], jacobian[b, j], jacobian[a, j], jacobian[b, i], cofactors[axis, component]
+        for n in range(count):
+            out[n] = ai[n] * bj[n] - aj[n] * bi[n]
 
 
 @kernel
-def _push_apart(
+def _push(
     start: int, stop: int, parity: int, nodes: Array, area: int, strides: Array, starts: Array, is_cell: Array,
-    rates: Array, weight: np.float32, gradient: Array, costs: Array,
+    rates: Array, folding: np.float32, volume: np.float32, gradient: Array, costs: Array,
 ) -> None:  # fmt: skip
     """`jacobian[axis, component]` holds one corner's derivatives for a run of cells."""
-    jacobian, lack = np.zeros((3, 3, _RUN), np.float32), np.empty(_RUN, np.float32)
-    entries = len(rates) * len(nodes)
+    jacobian, cofactors = np.zeros((3, 3, _RUN), np.float32), np.zeros((3, 3, _RUN), np.float32)
+    pressure, entries, half, one = np.empty(_RUN, np.float32), len(rates) * len(nodes), np.float32(0.5), np.float32(1)
     for z in range(2 * start + parity, 2 * stop + parity, 2):
         for first in range(0, len(is_cell), _RUN):
             count, base, real = min(_RUN, len(is_cell) - first), z * area + first, is_cell[first:]
@@ -61,19 +58,22 @@ def _push_apart(
                     high, identity, rate = low[strides[axis] :], np.float32(axis == component), rates[axis]
                     for n in range(count):
                         row[n] = identity + rate * (high[n] - low[n])
-                worst = np.float32(0)
+                _cofactors(jacobian, cofactors, count)
+                cost, top, below = np.float32(0), jacobian[0], cofactors[0]
                 for n in range(count):
-                    volume = jacobian[0, 0, n] * _cofactor(jacobian, 0, 0, n) + jacobian[0, 1, n] * _cofactor(
-                        jacobian, 1, 0, n
-                    )
-                    lack[n] = real[n] * (FLOOR - volume - jacobian[0, 2, n] * _cofactor(jacobian, 2, 0, n))
-                    worst += max(lack[n], np.float32(0))
-                for n in range(count if worst > 0 else 0):
-                    if lack[n] <= 0:
-                        continue
-                    costs[z] += lack[n] * lack[n] / 2
-                    for entry in range(entries):
-                        axis, component = divmod(entry, 3)
-                        push = weight * lack[n] * rates[axis] * _cofactor(jacobian, component, axis, n)
-                        gradient[component, base + starts[corner, axis] + n] += push
-                        gradient[component, base + starts[corner, axis] + n + strides[axis]] -= push
+                    found = top[0, n] * below[0, n] + top[1, n] * below[1, n] + top[2, n] * below[2, n]
+                    kept = max(found, FLOOR)
+                    lack, inverse = kept - found, one / kept
+                    spring = volume * half * (inverse * inverse - one)
+                    pressure[n] = real[n] * (folding * lack + spring)
+                    change = volume * (half * (kept + inverse) - one)
+                    cost += real[n] * (change + lack * (half * folding * lack + spring))
+                costs[z] += cost
+                for entry in range(entries if cost > 0 else 0):
+                    axis, component = divmod(entry, 3)
+                    row, low = cofactors[axis, component], gradient[component, base + starts[corner, axis] :]
+                    high, rate = low[strides[axis] :], rates[axis]
+                    for n in range(count):
+                        low[n] += rate * pressure[n] * row[n]
+                    for n in range(count):
+                        high[n] -= rate * pressure[n] * row[n]

@@ -21,7 +21,7 @@ def add_gradient(
     _, depth, _, width = coefficients.shape
     planes, rates = coefficients.reshape(3, depth, -1), (1 / spacing_mm**2).astype(np.float32)
     give, costs = np.empty(planes.shape[1:], np.float32), np.empty(depth)
-    inside_row = (np.arange(planes.shape[2]) % width < width - 1).astype(np.float32)
+    inside_row = np.tile(np.arange(width) < width - 1, planes.shape[2] // width).astype(np.float32)
     local = np.ones((1, planes.shape[2]), np.float32) if local is None else local.reshape(depth, -1)
     run_slabs(_tension, depth, planes, rates, width, inside_row, np.float32(sliding**2), local, give, costs)
     run_slabs(_pull, depth, planes, rates * np.float32(weight), width, inside_row, give, gradient.reshape(planes.shape))

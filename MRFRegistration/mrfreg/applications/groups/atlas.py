@@ -128,7 +128,9 @@ def _by_atlas_measure(atlas: Atlas, scan: Scan, start: Transform) -> Transform:
     """Eq. 4.8: squared differences from the mean, each divided by the atlas's spread there."""
     mean, variance = atlas.template.scan, box_mean(atlas.variance.values, atlas.variance.grid.wide.tolist())
     trust = (variance + np.float32(np.median(variance[variance > 0]) if variance.any() else 1)) ** -0.5
-    settings = atlas.template.settings.changed({"deformable.measure": "ssd", "polish.measure": "ssd"})
+    settings = atlas.template.settings.changed(
+        {"deformable.measure": "ssd", "polish.measure": "ssd", "polish.second_measure": "none"}
+    )
     target = Scan(mean.grid, mean.values, mean.present, trust=trust / np.median(trust))
     return finished(refined(target, scan, start, settings), mean.grid)
 
