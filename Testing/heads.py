@@ -15,8 +15,8 @@ MOVED = Head(rigid_motion((9, -6, 14), (14, -22, 17)))
 WARPED = Head(MOVED.pose, 4.0)
 QUICK = {"polish.voxel_mm": 4, "linear.voxel_mm": 3, "linear.levels": 2, "linear.samples": 10_000}
 """Settings that suit the phantoms' coarse voxels."""
-VOXEL_MM = 3.0
-"""The usual tolerance for a warped CT and MR pair. Rigid registration alone leaves more."""
+TOLERANCE_MM = 1.5
+"""The usual tolerance for a warped CT and MR pair: half a voxel."""
 
 
 @cache

@@ -12,7 +12,7 @@ from mrfreg.geometry.scan import prepare
 from mrfreg.models.landmarks import PointPairs
 
 GRID = Grid((1, 208, 176), np.array([[0, 0, 1, -87.5], [0, 1, 0, -103.5], [1, 0, 0, 22], [0, 0, 0, 1]], float))
-LABELLING = {"linear.model": "none", "polish.levels": 0, "caution": 0}
+LABELLING = {"linear.model": "none", "polish.levels": 0, "caution": 0, "grid_spacing_mm": 12}
 """Settings that leave the labelling alone to do the work."""
 HEAD = GRID.points()[Head(np.eye(4)).tissues(GRID).values > 0][::7]
 
@@ -104,6 +104,7 @@ PRIOR_SETTINGS = {"deformable.measure": "sad", "deformable.levels": 3, "deformab
 def learned_prior(examples=24):
     """From our own registrations of clean examples."""
     fixed, changes = plane(seed=1), PRIOR_SETTINGS | {"polish.levels": 1, "polish.measure": "lcc", "polish.voxel_mm": 1}
-    changes |= {"polish.noise": 0.1, "polish.window_voxels": 4, "polish.iterations": 60}
+    changes |= {"polish.noise": 0.1, "polish.window_voxels": 4, "polish.iterations": 60, "polish.smoothness": 0.75}
+    changes |= {"polish.second_measure": "none", "polish.bending_mm": 0, "polish.incompressibility": 0}
     found = [register(fixed, target(beat(seed), seed=seed), changes) for seed in range(100, 100 + examples)]
     return learning.learn(prepare(fixed, "fixed"), found)

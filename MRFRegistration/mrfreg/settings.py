@@ -110,7 +110,10 @@ class PolishSettings:
         2, "Levels", "Levels of gradient descent after the labelling, ending on the grid spacing; 0 turns it off.",
         limits=(0, 6),
     )  # fmt: skip
-    measure: str = setting("ngf", "Measure", "How the polish or the mesh compares the scans.", choices=MEASURES)
+    measure: str = setting(
+        "auto", "Measure", "How the polish or the mesh compares the scans. auto is ngf, or lcc if they are very alike.",
+        choices=("auto", *MEASURES),
+    )  # fmt: skip
     second_measure: str = setting(
         "mi", "Second measure", "Is added to the first in the polish.", choices=("none", *MEASURES)
     )

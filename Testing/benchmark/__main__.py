@@ -13,6 +13,7 @@ from benchmark import accuracy, groups, labelling, meshes, plane_figures, rivals
 
 commands = [
     accuracy.cases,
+    rivals.peers,
     rivals.discrete,
     rivals.linear,
     plane_figures.pointwise,
@@ -33,6 +34,8 @@ commands = [
     robustness.both_ways,
     robustness.moved,
     speed.first_run,
+    speed.threads,
+    speed.kernels,
     speed.tweak,
     speed.scale,
 ]

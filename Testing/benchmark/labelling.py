@@ -75,7 +75,7 @@ def solvers(folder, names, preset):
 def adaptive(folder, names):
     """The thesis's §4.3.1: label spaces that adapt by themselves, against hand-set refinement factors. No polish."""
     common = {"polish.levels": 0, "grid_spacing_mm": 8, "deformable.smoothness": 0.02, "deformable.cycles": 6}
-    common |= {"deformable.pattern": "star", "deformable.steps": 1, "deformable.reach_mm": 8}
+    common |= {"deformable.levels": 2, "deformable.pattern": "star", "deformable.steps": 1, "deformable.reach_mm": 8}
     trials = {f"refinement {factor}": {"deformable.refinement": factor} for factor in (0.2, 0.33, 0.5, 0.66, 0.8)}
     trials |= {"adaptive": {"deformable.labels": "adaptive"}}
     trials |= {"gradient": {"deformable.labels": "gradient", "deformable.steps": 3}}

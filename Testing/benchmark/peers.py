@@ -13,6 +13,8 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
+_GRIDS_MM = {"brain": 5.0, "heart": 10.0, "breathing": 10.0, "abdomen": 16.0}
+
 
 def run_peer(name, case, folder):
     """The transform's file and the seconds taken."""
@@ -27,13 +29,13 @@ def timed(call):
 
 
 def elastix(case, folder):
-    """Its default maps, with mutual information on 2,048 random samples and a 16 mm grid, as in SlicerElastix."""
+    """Its default maps, with mutual information on 2,048 random samples and a grid to suit the scans."""
     import itk
 
     parameters = itk.ParameterObject.New()
     stages = {"rigid": True, "affine": case.get("between_subjects"), "bspline": case.get("model") != "rigid"}
     for stage in (name for name, wanted in stages.items() if wanted):
-        own = dict(parameters.GetDefaultParameterMap(stage, 4, 16.0))
+        own = dict(parameters.GetDefaultParameterMap(stage, 4, _GRIDS_MM.get(case.get("preset"), 24.0)))
         own |= {"Metric": ["AdvancedMattesMutualInformation"], "Registration": ["MultiResolutionRegistration"]}
         own |= {"MaximumNumberOfIterations": ["500" if stage == "bspline" else "250"], "ImageSampler": ["Random"]}
         own |= {"NumberOfSpatialSamples": ["2048"], "AutomaticTransformInitialization": ["true"]}
@@ -56,13 +58,16 @@ def elastix(case, folder):
 
 
 def ants(case, folder):
-    """ANTsPy's SyN or Rigid, with its defaults."""
+    """ANTsPy's SyN or Rigid. Within a modality SyN uses local correlation, and otherwise its default."""
     import ants as library
 
     images = [library.image_read(case[role]) for role in ("fixed", "moving")]
     mask = library.image_read(case["fixed_mask"]) if "fixed_mask" in case else None
     kind = "Rigid" if case.get("model") == "rigid" else "SyN"
-    found, seconds = timed(lambda: library.registration(*images, kind, mask=mask, outprefix=f"{folder}/ants"))
+    options = {} if case.get("multimodal") else {"syn_metric": "CC", "syn_sampling": 2}
+    found, seconds = timed(
+        lambda: library.registration(*images, kind, mask=mask, outprefix=f"{folder}/ants", **options)
+    )
     parts = [
         sitk.ReadTransform(path)
         if path.endswith(".mat")
@@ -74,7 +79,7 @@ def ants(case, folder):
 
 
 def greedy(case, folder):
-    """Its quick start: 100x50x10 iterations, of NCC 2x2x2 within a modality and NMI across."""
+    """Its quick start: 100x50x10 iterations, of NCC 2x2x2 within a modality and NMI across. Only different people start affinely."""
     from picsl_greedy import Greedy3D
 
     program, is_rigid, files = Greedy3D(), case.get("model") == "rigid", {}
@@ -83,7 +88,7 @@ def greedy(case, folder):
         sitk.WriteImage(sitk.Expand(image, [1, 1, 3]) if _is_thin(case) and not is_rigid else image, files[role])
     common = f"-V 0 -float -i fixed.nii moving.nii -n 100x50x10 -m {'NMI' if case.get('multimodal') else 'NCC 2x2x2'}"
     common += " -gm fixed_mask.nii" * ("fixed_mask" in case)
-    stages = [f"-a -dof {6 if is_rigid else 12} -ia-image-centers -o linear.mat"]
+    stages = [f"-a -dof {12 if case.get('between_subjects') else 6} -ia-image-centers -o linear.mat"]
     stages += ["-it linear.mat -o warp.nii"] * (not is_rigid)
     _, seconds = timed(lambda: [program.execute(f"{common} {stage}") for stage in stages])
     program.execute(f"-V 0 -wp 0 -rf fixed.nii -r {'warp.nii ' * (not is_rigid)}linear.mat -rc result.nii")

@@ -66,13 +66,11 @@ def _sets(**changes):
 @click.argument("names", nargs=-1)
 def discrete(folder, names):
     """The thesis's table 4.1: labelling against gradient descent, between brains."""
-    descent = _sets(
-        deformable__levels=0, polish__levels=4, polish__measure="lcc", polish__voxel_mm=1.5, polish__smoothness=0.1
-    )
+    descent = _sets(deformable__levels=0, polish__levels=4, polish__voxel_mm=1.5, grid_spacing_mm=3)
     methods = {
         "affine": ours("--model", "affine", preset="classic"),
         "classic": ours(preset="classic"),
-        "our descent": ours(*descent, preset="classic"),
+        "our descent": ours(*descent, preset="brain"),
         "elastix": peer("elastix"),
     }
     compare(load_cases(folder, names), methods)
@@ -98,3 +96,33 @@ def linear(folder, names):
         "elastix": peer("elastix"),
     }
     compare([case | {"model": "rigid", "preset": "fusion"} for case in load_cases(folder, names)], methods)
+
+
+@click.command()
+@click.argument("folder", type=FOLDER)
+@click.argument("names", nargs=-1)
+@click.option("--plot", type=click.Path(), help="Where to draw accuracy against time.")
+def peers(folder, names, plot):
+    """Us, with each case's preset, beside elastix, ANTs and greedy."""
+    methods = {"mrfreg": ours(), "elastix": peer("elastix"), "ANTs": peer("ants"), "greedy": peer("greedy")}
+    rows = compare(load_cases(folder, names), methods)
+    if plot:
+        draw(rows, plot)
+
+
+def draw(rows, path):
+    from matplotlib.figure import Figure
+
+    suites, names = (list(dict.fromkeys(part)) for part in zip(*rows, strict=True))
+    figure = Figure((10, 2.6 * -(-len(suites) // 4)), layout="constrained")
+    for number, suite in enumerate(suites):
+        axes = figure.add_subplot(-(-len(suites) // 4), 4, number + 1)
+        key = "Dice" if "Dice" in rows[suite, names[0]][0] else "error mm"
+        for name, marker in zip(names, "os^D", strict=False):
+            means = [np.mean([row[column] for row in rows[suite, name]]) for column in ("seconds", key)]
+            axes.plot(*means, marker, label=None if number else name, markersize=8)
+        axes.set(title=suite, xscale="log", xlim=(0.5, 300), xlabel="seconds", ylabel=key)
+        axes.margins(y=0.15)
+        axes.yaxis.set_inverted(key != "Dice")
+    figure.legend(loc="lower right", bbox_to_anchor=(0.95, 0.12), title="Best is top left")
+    figure.savefig(path, dpi=90)

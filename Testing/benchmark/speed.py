@@ -1,5 +1,6 @@
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import click
@@ -7,9 +8,19 @@ import numpy as np
 import SimpleITK as sitk
 
 from benchmark.common import FOLDER, load_cases, run_register
+from benchmark.peers import timed
+from mrfreg import presets
 from mrfreg.applications.phantom import demo_pair
+from mrfreg.applications.register import Inputs, Registration
+from mrfreg.geometry.grid import Grid
+from mrfreg.geometry.sampling import Warp
+from mrfreg.geometry.scan import Level
+from mrfreg.geometry.spline import Spline, control_grid
+from mrfreg.geometry.spline_warp import SplineWarp
 from mrfreg.io.images import read_image
 from mrfreg.io.itk import to_itk_image
+from mrfreg.measures import measure_named
+from mrfreg.parallel import using_threads
 
 
 @click.command()
@@ -111,3 +122,42 @@ def _enlarged(image, size):
     finer.SetSpacing((magnification * extent / size).tolist())
     finer.SetOrigin((magnification * np.array(image.GetOrigin())).tolist())
     return finer
+
+
+@click.command()
+@click.argument("folder", type=FOLDER)
+@click.argument("names", nargs=-1)
+def threads(folder, names):
+    """The deformable stage on one thread and on two: the median of five runs of each, in turn."""
+    for case in load_cases(folder, names):
+        settings, seconds = presets.load(case.get("preset", "general")), {1: [], 2: []}
+        inputs, registration = Inputs(*(read_image(case[role], role) for role in ("fixed", "moving"))), Registration()
+        registration.run(inputs, settings)
+        for number in range(10):
+            changed = settings.changed({"stiffness": 1 + (number + 1) / 1000})  # so that only the linear stage is kept
+            with using_threads(1 + number % 2):
+                seconds[1 + number % 2].append(timed(partial(registration.run, inputs, changed))[1])
+        one, two = map(np.median, seconds.values())
+        print(f"{case['name']}: {one:.2f} s on one thread, {two:.2f} s on two: {one / two:.2f} times as fast")
+
+
+@click.command()
+def kernels():
+    """The hot kernels on one thread, beside a plain copy of the bytes that each must read and write."""
+    grid = Grid((160, 160, 192), np.eye(4))
+    fixed, moving = np.random.default_rng(0).random((2, *grid.shape), np.float32)
+    level, spline = Level(grid, fixed, fixed >= 0), Spline.zero(control_grid(grid, 2))
+    warp = SplineWarp(Warp(moving, np.eye(4), np.eye(3), grid.shape), spline.bases(grid), 1)
+    lcc, ngf, mi = (measure_named(name)(level, level.usable) for name in ("lcc", "ngf", "mi"))
+    trials = {
+        "copy": (partial(np.copyto, np.empty_like(fixed), moving), 8),
+        "spline and warp": (partial(warp, spline.coefficients), 20),
+        "back to the nodes": (partial(warp.back, fixed), 16),
+        "lcc slope": (partial(lcc.slope, moving), 24),
+        "ngf slope": (partial(ngf.slope, moving), 16),
+        "mi slope": (partial(mi.slope, moving), 13),
+    }
+    with using_threads(1):
+        rates = {name: min(timed(work)[1] for _ in range(5)) * 1e9 / fixed.size for name, (work, _) in trials.items()}
+    for name, (_, size) in trials.items():
+        print(f"{name:18} {rates[name]:5.2f} ns a voxel; copying its {size} bytes takes {rates['copy'] * size / 8:.2f}")

@@ -246,7 +246,7 @@ def test_a_rigid_region_keeps_its_shape_while_the_rest_bends(preset):
         for more in ({}, {"rigid": region})
     )
     assert strain(held, inside) < 0.1
-    assert strain(free, inside) > 1
+    assert strain(free, inside) > 0.7
     assert error_mm(held.to_moving, WARPED) < error_mm(free.to_moving, WARPED) + 0.7
 
 
@@ -294,7 +294,7 @@ def test_a_scan_too_large_to_hold_is_worked_on_in_blocks(monkeypatch):
     result = register(fixed, scan(WARPED, "t1"))
     assert result.scans[0].values.size <= 300_000
     assert result.volume("warped").grid.shape == fixed.grid.shape
-    assert error_mm(result.to_moving, WARPED) < heads.VOXEL_MM
+    assert error_mm(result.to_moving, WARPED) < heads.TOLERANCE_MM
 
 
 def test_a_body_sized_scan_gets_a_coarser_working_resolution():

@@ -44,7 +44,7 @@ def test_the_outputs_agree_with_the_truth_and_each_other(case):
         for name in ("displacement", "inverse")
     )
     points = WARPED.landmarks()[0]
-    assert error_mm(through(transform), WARPED) < heads.VOXEL_MM
+    assert error_mm(through(transform), WARPED) < heads.TOLERANCE_MM
     assert np.abs(through(field)(points) - through(transform)(points)).max() < 0.1
     assert np.abs(through(inverse)(through(transform)(points)) - points).max() < 0.1
     assert sitk.GetArrayFromImage(sitk.ReadImage(str(out / "jacobian.nrrd"))).min() > 0
@@ -76,7 +76,7 @@ def test_apply_carries_points_and_labels_both_ways(case, tmp_path, transform):
         )
         found, expected = read_points(tmp_path / "p.mrk.json", "list"), read_points(case / f"{target}.csv", "list")
         assert found.labels == expected.labels
-        assert np.linalg.norm(found.positions - expected.positions, axis=1).mean() < heads.VOXEL_MM
+        assert np.linalg.norm(found.positions - expected.positions, axis=1).mean() < heads.TOLERANCE_MM
         truth = case / f"{target}_labels.mha"
         words = case / f"{source}_labels.mha", "--reference", truth, "-o", tmp_path / "l.nii.gz", "--labels", *flags
         assert mrfreg("apply", case / "out" / transform, *words).returncode == 0

@@ -93,6 +93,7 @@ def test_the_energy_of_any_labelling_is_the_true_objective_of_its_result():
 def test_the_mesh_alone_recovers_a_warp(regularizer, shape):
     changes = {"model": "mesh", "deformable.levels": 0, "mesh.levels": 3, "mesh.cycles": 6, "polish.measure": "lcc"}
     changes |= {"mesh.regularizer": regularizer, "mesh.shape": shape, "mesh.spacing_mm": 12, "polish.voxel_mm": 1.5}
+    changes |= {"polish.noise": 0.03}
     found = planes.register(planes.plane(to_unmoved=planes.ripple, seed=1), planes.plane(), changes)
     assert planes.error(found, planes.ripple) < 1.5
 

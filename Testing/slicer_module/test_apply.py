@@ -60,7 +60,7 @@ def test_the_panel_shows_the_labels_and_reach_that_the_settings_imply(user):
 def test_transform_field_and_volume_agree_with_each_other_and_with_simpleitk(user, tmp_path):
     user.open_pair(heads.WARPED, "general")
     user.do("apply")
-    assert user.error_mm(heads.WARPED) < heads.VOXEL_MM
+    assert user.error_mm(heads.WARPED) < heads.TOLERANCE_MM
     assert not user.ui.doubts.visible
 
     fixed, moving = (heads.itk(heads.scan(*what)) for what in ((heads.STILL, "ct"), (heads.WARPED, "t1")))

@@ -20,6 +20,7 @@ _USUAL = 0.5
 _ACROSS_MODALITIES = 0.31
 _ACROSS_FACTOR = 5.0
 """That of CT and MR. Scans still less alike are hardly bent at all."""
+_VERY_ALIKE, _FOR_LCC = 0.58, 12
 _FACTORS = (0.25, 20.0)
 
 
@@ -56,6 +57,8 @@ def cautious(settings: Settings, found: float, coarsens: bool = True) -> Setting
         bending_mm=own.bending_mm * softer * max(factor, 1) ** 0.75,
         incompressibility=own.incompressibility * softer,
     )
+    if own.measure == "auto" and found > _VERY_ALIKE:  # unlike edge directions, it is unbiased where they agree
+        polish = replace(polish, measure="lcc", smoothness=_FOR_LCC * polish.smoothness, noise=2 * own.noise)
     return replace(
         settings,
         grid_spacing_mm=settings.grid_spacing_mm * (factor if coarsens else min(factor, 1)) ** 0.5,

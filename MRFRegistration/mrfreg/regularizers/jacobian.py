@@ -23,7 +23,11 @@ def add_gradient(coefficients: Array, spacing_mm: Array, folding: float, volume:
     strides = np.array([area, width, 1]) * (np.array([depth, height, width]) > 1)
     starts = (_CORNERS[:, None] * (1 - np.eye(3, dtype=int))) @ strides  # of the edge along each axis at each corner
     is_cell = np.tile(np.arange(width) < max(width - 1, 1), height)[: area - strides[1] - strides[2]].astype(np.float32)
-    costs, rates, weights = np.zeros(layers), (1 / spacing_mm).astype(np.float32), np.float32([2 * folding, 2 * volume])
+    costs, rates, weights = (
+        np.zeros(layers),
+        (1 / spacing_mm).astype(np.float32),
+        np.array([2 * folding, 2 * volume], np.float32),
+    )
     arguments = coefficients.reshape(3, -1), area, strides, starts, is_cell, rates, *weights, gradient.reshape(3, -1)
     for parity in (0, 1):  # neighbouring layers of cells share control points, so they take turns
         run_slabs(_push, (layers + 1 - parity) // 2, parity, *arguments, costs, least=1 + 4000 // area)
