@@ -79,7 +79,7 @@ def ants(case, folder):
 
 
 def greedy(case, folder):
-    """Its quick start: 100x50x10 iterations, of NCC 2x2x2 within a modality and NMI across. Only different people start affinely."""
+    """Its quick start: 100x50x10 iterations, of NCC 2x2x2 within a modality and NMI across."""
     from picsl_greedy import Greedy3D
 
     program, is_rigid, files = Greedy3D(), case.get("model") == "rigid", {}

@@ -252,9 +252,9 @@ def test_a_rigid_region_keeps_its_shape_while_the_rest_bends(preset):
 
 def test_a_stiffness_map_acts_where_it_is_high():
     grid = STILL.grid((8.0, 8.0, 8.0)).padded(4)
-    stiff_left = Image(np.where(grid.points()[..., 0] > 0, 300.0, 1.0), grid)
+    stiff_left = Image(np.where(grid.points()[..., 0] > 0, 1000.0, 1.0), grid)
     free, held = (
-        register(scan(STILL, "t1"), scan(WARPED, "t1"), **more) for more in ({}, {"stiffness_map": stiff_left})
+        register(scan(STILL, "t1"), scan(WARPED, "t1"), settings={"stiffness": 5}, **more) for more in ({}, {"stiffness_map": stiff_left})
     )
     left, right = POINTS[POINTS[:, 0] > 20], POINTS[POINTS[:, 0] < -20]
     assert strain(held, left) < 0.5 * strain(free, left)

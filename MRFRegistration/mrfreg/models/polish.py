@@ -50,9 +50,6 @@ class _Objective:
         self._warp = SplineWarp(pair.puller(moving, grid), spline.bases(grid), 1 / self._cell_voxels)
         self._local, self.bodies = pair.tissue.stiffness_at(spline.grid), pair.tissue.bodies(spline.grid, pair.matrix)
         of_bending = float(own.bending_mm / spline.grid.spacing_mm[grid.wide].mean()) ** 2
-        self._membrane = own.smoothness, self._local
-        if self._local is not None:  # tissue that is stiffer than usual must not stretch evenly either
-            self._membrane = 1.0, own.smoothness * self._local + of_bending * np.maximum(self._local - 1, 0)
         self._springs = pair.springs(
             spline.grid, settings.point_weight, settings.stiffness * (own.smoothness + of_bending)
         )
@@ -68,7 +65,7 @@ class _Objective:
             derivative += np.float32(own.second_weight) * further
         cost, gradient = cost / self._cell_voxels, self._warp.back(derivative)
         state = spline.coefficients, spline.grid.spacing_mm
-        cost += membrane.add_gradient(*state, stiffness * self._membrane[0], own.sliding, gradient, self._membrane[1])
+        cost += membrane.add_gradient(*state, stiffness * own.smoothness, own.sliding, gradient, self._local)
         cost += jacobian.add_gradient(*state, _FOLD_WEIGHT, stiffness * own.incompressibility, gradient)
         if own.bending_mm:
             cost += bending.add_gradient(*state, stiffness * own.bending_mm**2, gradient, self._local)
