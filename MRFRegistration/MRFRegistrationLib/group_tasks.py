@@ -15,6 +15,7 @@ from MRFRegistrationLib.nodes.space import Node
 from MRFRegistrationLib.results import new_node
 
 _TEMPLATE, _TEMPLATE_VERSION = "MRFRegistration.Template", 1
+_BROWSER = "vtkMRMLSequenceBrowserNode"
 _DOUBTS = "MRFRegistration.Doubts"
 
 
@@ -96,30 +97,29 @@ def sequence(node: Node, settings: Settings, reference: int | str, contours: Nod
     if not frames or not frames[0].IsA("vtkMRMLScalarVolumeNode"):
         raise InputError("Choose a sequence of volumes.")
     images, places, title = _images(frames), [node.GetNthIndexValue(n) for n in range(len(frames))], node.GetName()
-    names = {} if contours is None else labels.names_in([contours])
-    drawn = None if contours is None else labels.seen(contours, names, images[min(drawn_on, len(images) - 1)].grid)
+    browsers = [one for one in slicer.util.getNodesByClass(_BROWSER) if one.IsSynchronizedSequenceNode(node, True)]
+    if any((proxy := browser.GetProxyNode(node)) and proxy.GetParentTransformNode() for browser in browsers):
+        raise InputError("The sequence's volume is under a transform: take it out, and its contours too.")
+    grid = images[min(drawn_on, len(images) - 1)].grid
+    drawn, fill_contours = (None, volumes.fill) if contours is None else labels.combined(contours, grid)
 
     def beside(suffix: str, kind: Any, parts: Sequence[Any], fill: Callable[[Node, Any], None]) -> Node:
         """A sequence with the same index, which plays in step with the volumes."""
         made = new_node("vtkMRMLSequenceNode", f"{title} {suffix}")
-        made.CopySequenceIndex(node)
+        for part in ("IndexName", "IndexUnit", "IndexType", "NumericIndexValueTolerance"):
+            getattr(made, f"Set{part}")(getattr(node, f"Get{part}")())
         for place, part in zip(places, parts, strict=True):
             fill(item := kind(), part)
             made.SetDataNodeAtValue(item, place)
-        for browser in slicer.util.getNodesByClass("vtkMRMLSequenceBrowserNode"):
-            if browser.IsSynchronizedSequenceNode(node, True):
-                browser.AddSynchronizedSequenceNode(made)
+        for browser in filter(slicer.mrmlScene.IsNodePresent, browsers):
+            browser.AddSynchronizedSequenceNode(made)
         return made
 
     def finish(answer: dict[str, Any]) -> Made:
         doubts = [f"Frame {number}: {doubt}" for number, own in enumerate(answer["doubts"]) for doubt in own]
         made = [beside("transforms", slicer.vtkMRMLTransformNode, answer["transforms"], transforms.fill)]
         _keep_doubts(made[0], doubts)
-        if names:
-            kind = slicer.vtkMRMLSegmentationNode
-            made.append(beside("contours", kind, answer["labels"], lambda item, part: labels.fill(item, part, names)))
-        elif drawn:
-            made.append(beside("labels", slicer.vtkMRMLLabelMapVolumeNode, answer["labels"], volumes.fill))
+        made += [beside("contours", type(contours), answer["labels"], fill_contours)] if drawn else []
         made += [_volume(f"{title} mean", answer["mean"])] if answer["mean"] else []
         return Made(f"Made {', '.join(one.GetName() for one in made)}.", doubts)
 

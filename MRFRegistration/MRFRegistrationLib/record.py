@@ -82,6 +82,7 @@ def scans(node: Node) -> list[Node]:
 
 def digest(node: Node) -> str:
     """A field goes by probes: it is large, and loading a scene may reorder its voxels."""
+    transforms.keep_linear(node)
     plain = transforms.exact(node)
     return exchange.digest(plain if plain and not plain.field else transforms.probed(node))
 

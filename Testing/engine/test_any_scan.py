@@ -254,7 +254,8 @@ def test_a_stiffness_map_acts_where_it_is_high():
     grid = STILL.grid((8.0, 8.0, 8.0)).padded(4)
     stiff_left = Image(np.where(grid.points()[..., 0] > 0, 1000.0, 1.0), grid)
     free, held = (
-        register(scan(STILL, "t1"), scan(WARPED, "t1"), settings={"stiffness": 5}, **more) for more in ({}, {"stiffness_map": stiff_left})
+        register(scan(STILL, "t1"), scan(WARPED, "t1"), settings={"stiffness": 5}, **more)
+        for more in ({}, {"stiffness_map": stiff_left})
     )
     left, right = POINTS[POINTS[:, 0] > 20], POINTS[POINTS[:, 0] < -20]
     assert strain(held, left) < 0.5 * strain(free, left)

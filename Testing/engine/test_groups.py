@@ -13,6 +13,7 @@ import mrfreg
 import planes
 import stacks
 from commands import mrfreg as command
+from mrfreg.applications import phantom
 from mrfreg.applications.groups.shelf import Shelf
 from mrfreg.geometry.averages import mean_matrix
 from mrfreg.geometry.spline import Spline
@@ -186,6 +187,27 @@ def test_stitching_finds_direction_and_order_and_undoes_the_distortion(axis, tow
     assert found < 0.7 * plain  # resampling voxels this coarse leaves most of that
 
 
+def test_where_one_station_has_no_data_the_other_counts_alone():
+    volume = sitk.Cast(heads.itk(heads.scan(heads.STILL, "t1")), sitk.sitkFloat32)
+    holed = volume[:, :, 22:]
+    holed[25:35, 30:40, 6:12] = np.nan
+    found, true = (
+        sitk.GetArrayFromImage(one)[28:34, 30:40, 25:35]
+        for one in (mrfreg.stitch([volume[:, :, :38], holed]).image, volume)
+    )
+    assert found.mean() == pytest.approx(true.mean(), rel=0.03)
+
+
+def test_labels_of_another_scan_are_noticed(tmp_path):
+    images, labels = (list(part) for part in zip(*map(subject, range(4)), strict=True))
+    spots = [one == phantom.TUMOUR for one in labels]
+    with pytest.warns(mrfreg.DoubtfulResult, match="Image 4: Its labels"):
+        mrfreg.build_atlas(images, [*spots[:3], sitk.CyclicShift(spots[3], (25, 0, 0))], tmp_path / "a", processes=1)
+    images[0], labels[0] = images[0][2:], labels[0][2:]
+    with pytest.raises(mrfreg.InputError, match="grid of another image"):
+        mrfreg.build_atlas(images, labels[::-1], tmp_path / "b")
+
+
 def test_stations_that_do_not_belong_together_are_refused_or_doubted():
     volume = sitk.Cast(heads.itk(heads.scan(heads.STILL, "t1")), sitk.sitkFloat32)
     for stations, words in (([volume[:, :, :20], volume[:, :, 30:]], "do not overlap"), ([volume] * 2, "same stretch")):
@@ -212,9 +234,11 @@ def test_a_4d_file_gives_transforms_and_contours_for_every_frame(reference, tmp_
     assert len(list(tmp_path.glob("out/warped/*"))) == 3
 
 
-def test_doubtful_frames_are_named():
+def test_doubtful_frames_are_named_and_stay_doubtful(tmp_path):
     with pytest.warns(mrfreg.DoubtfulResult, match="Frame [23]"):
-        result = mrfreg.register_sequence([PLANE, PLANE, PLANE * 0, NOISE], model="rigid", processes=1)
+        result = mrfreg.register_sequence([PLANE, PLANE, PLANE * 0, NOISE], tmp_path, model="rigid", processes=1)
+    with pytest.warns(mrfreg.DoubtfulResult):
+        mrfreg.apply(tmp_path / "transforms/3.h5", np.zeros((1, 3)))
     assert result.doubtful_frames == [2, 3]
     with pytest.raises(mrfreg.InputError, match="no frame 2: the sequence has 2"):
         mrfreg.register_sequence([PLANE, PLANE], reference=2)

@@ -141,7 +141,7 @@ def test_flow_files_follow_middlebury_and_layers_sharpen_the_boundary(tmp_path):
     assert max(errors.values()) < 0.4
     red, green, blue = Picture.open(tmp_path / "flow.png").getpixel((80, 60))
     assert red > blue > green  # to the right and up
-    assert command("flow", "0.png", "1.png", "-o", "0.flo", cwd=tmp_path).returncode == 2
+    assert command("flow", "0.png", "0.png", "-o", "1.flo", cwd=tmp_path).returncode == 2
 
 
 def test_frames_of_different_scenes_are_doubted_and_of_different_sizes_refused():

@@ -332,3 +332,7 @@ def test_a_layered_mesh_gives_a_grid_transform_that_survives_saving(user, tmp_pa
         assert np.linalg.norm(to_moving(points) - points - true, axis=1).mean() < 0.5
     user.do("measure")
     assert "within layers" in user.ui.figures.text
+    user.do("accept_result")
+    assert slicer.mrmlScene.WriteToMRB(str(tmp_path / "scene.mrb"))
+    assert slicer.mrmlScene.ReadFromMRB(str(tmp_path / "scene.mrb"), True)
+    assert user.ui.verdict.text == "Accepted."

@@ -1,6 +1,7 @@
 """Segmentations and label maps alike as label images, and back."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import slicer
@@ -31,6 +32,23 @@ def seen(node: Node, names: Mapping[int, str], grid: Grid) -> Image:
     return Image(values, grid)
 
 
+def combined(node: Node, grid: Grid) -> tuple[Image, Callable[[Node, Image], None]]:
+    """One label for each combination of segments that overlap, and what fills a node from a carried copy of that."""
+    if volumes.is_labels(node):
+        return volumes.seen(node), volumes.fill
+    values, masks = np.zeros(grid.shape, np.uint16), {}
+    for key, image in segments.seen(node).items():
+        masks[key] = np.nonzero(volumes.resliced(image, vtk.vtkTransform(), grid, labels=True).values)
+        values[masks[key]] = values.max() + 1 + np.unique(values[masks[key]], return_inverse=True)[1]
+    members = {key: np.unique(values[mask]) for key, mask in masks.items()}
+
+    def split(copy: Node, carried: Image) -> None:
+        parts = [Image(np.isin(carried.values, own).astype(np.uint8), carried.grid) for own in members.values()]
+        segments.fill(copy, node, list(members), parts)
+
+    return Image(values, grid), split
+
+
 def fill(node: Node, labels: Image, names: Mapping[int, str]) -> None:
     """Gives an empty segmentation a segment for each name, all in one layer."""
     data = segments.oriented(labels, labels.grid)
@@ -49,10 +67,12 @@ def partners(scans: Sequence[Node], labels: Sequence[Node]) -> list[Node]:
         source = (
             None if volumes.is_labels(node) else node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole())
         )
-        named = sorted(
-            (scan for scan in scans if scan.GetName() in node.GetName()), key=lambda one: -len(one.GetName())
-        )
-        owner = source if source in scans else next(iter(named), None)
+        named = [
+            scan for scan in scans if re.search(rf"(?<![^\W_]){re.escape(scan.GetName())}(?![^\W_])", node.GetName())
+        ]
+        owner = source or max(named, key=lambda scan: len(scan.GetName()), default=None)
+        if source is None and owner is not None and sum(scan.GetName() == owner.GetName() for scan in named) > 1:
+            owner = None
         if owner is None or found.setdefault(owner, node) != node:
             raise InputError(
                 f"It is not clear which volume {node.GetName()} labels: put that volume's name in its name."

@@ -13,6 +13,7 @@ from MRFRegistrationLib.nodes import space
 from MRFRegistrationLib.nodes.space import FLIP, SIGNS, Node
 
 _FIELD_POINTS = 100
+_INTERPOLATION = "MRFRegistration.Interpolation"
 
 
 def fill(node: Node, transform: PlainTransform) -> None:
@@ -24,7 +25,21 @@ def fill(node: Node, transform: PlainTransform) -> None:
         whole.PostMultiply()
         whole.Concatenate(_bending(vectors, transform))
         whole.Concatenate(linear)
+    node.SetAttribute(_INTERPOLATION, "linear") if transform.field else node.RemoveAttribute(_INTERPOLATION)
     node.SetAndObserveTransformFromParent(whole)
+
+
+def keep_linear(node: Node) -> None:
+    """Slicer loads every field as cubic, which would ring where layers slide."""
+    for part in _parts(node) if node.GetAttribute(_INTERPOLATION) else ():
+        if part.IsA("vtkOrientedGridTransform") and part.GetInterpolationMode() != vtk.VTK_LINEAR_INTERPOLATION:
+            part.SetInterpolationModeToLinear()
+
+
+def _parts(node: Node) -> list[Any]:
+    collection = vtk.vtkCollection()
+    slicer.vtkMRMLTransformNode.FlattenGeneralTransform(collection, node.GetTransformFromParent())
+    return [collection.GetItemAsObject(n) for n in range(collection.GetNumberOfItems())]
 
 
 def _bending(vectors: Image, transform: PlainTransform) -> Any:
@@ -51,9 +66,7 @@ def exact(node: Node) -> PlainTransform | None:
     whole = node.GetTransformFromParent()
     if (matrix := space.linear_part(whole)) is not None:
         return PlainTransform(FLIP @ matrix @ FLIP)
-    collection = vtk.vtkCollection()
-    slicer.vtkMRMLTransformNode.FlattenGeneralTransform(collection, whole)
-    bending, *rest = (collection.GetItemAsObject(n) for n in range(collection.GetNumberOfItems()))
+    bending, *rest = _parts(node)
     matrices = [later for part in rest if (later := space.linear_part(part)) is not None]
     is_field = bending.IsA("vtkOrientedGridTransform")
     if not (is_field or bending.IsA("vtkOrientedBSplineTransform")) or len(matrices) < len(rest):

@@ -8,6 +8,7 @@ import vtk
 
 from mrfreg.errors import InputError
 from MRFRegistrationLib.client import Worker
+from MRFRegistrationLib.nodes import transforms
 from MRFRegistrationLib.nodes.space import Node
 from MRFRegistrationLib.panel.carrying import Carrying
 from MRFRegistrationLib.panel.checking import Checking
@@ -117,6 +118,8 @@ class Panel:
         self.context.say("The run was cancelled, because the scene was closed." * was_busy, warning=True)
 
     def _scene_settled(self, scene: Any, event: str) -> None:
+        for node in slicer.util.getNodesByClass("vtkMRMLTransformNode"):
+            transforms.keep_linear(node)
         self.refresh()
         if self.state.has_result and self.state["twin"] is None:  # a scene was loaded; the twin is not saved in it
             self.context.guarded(self.context.display.show_result)()
@@ -127,10 +130,11 @@ class Panel:
         keys = [] if scene.IsClosing() else [key for key in NODES if self.state[key] == node]
         if not keys:
             return
-        if self.context.call and (node in self.state.selection.inputs or self.context.call.job != "register"):
+        call = None if self.context.runs_group else self.context.call
+        if call and (node in self.state.selection.inputs or call.job != "register"):
             self.running.halt()
             self.context.say("The run was cancelled, because something it needs was deleted.", warning=True)
-        if {"fixed", "moving"} & set(keys):  # the worker holds a copy of the scan, in memory and in a file
+        if {"fixed", "moving"} & set(keys) and not self.context.runs_group:  # the worker holds a copy of the scan
             self.context.worker.close()
         self._removing, self.context.deaf = (node, keys), True
 

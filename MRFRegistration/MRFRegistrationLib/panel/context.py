@@ -20,8 +20,14 @@ class Context:
         self.ui, self.worker, self.state, self.refresh = ui, worker, state, refresh
         self.display = Display(state)
         self.call: Call | None = None
+        self.group_call: Call | None = None
         self.deaf = False
         """True while widgets are being set from the state, so that their signals are not taken for the user's."""
+
+    @property
+    def runs_group(self) -> bool:
+        """A job on a group has its own copies of its inputs, so only Cancel and closing the scene end it."""
+        return self.call is not None and self.call is self.group_call
 
     def on(self, widget: Any, signal: str, action: Callable[..., None], takes_value: bool = False) -> None:
         """Calls `action` on a signal that the user caused, shows any refusal, and brings the panel up to date."""
@@ -59,6 +65,8 @@ class Context:
         """Runs a job in place of the one in flight."""
         if not dependencies.are_present():
             raise InputError("The engine's packages are not installed yet: press Apply to install them.")
+        if self.runs_group:
+            raise InputError("Wait for the task on the group, or cancel it.")
         self.cancel()
 
         def advance(event: dict[str, Any]) -> None:

@@ -90,6 +90,7 @@ class Groups:
         if task := self._task():
             show(self._ui.group_doubts, "")
             self._context.start(task.job, task.arguments, "Starting", finish)
+            self._context.group_call = self._context.call
 
     def _task(self) -> group_tasks.Task | None:
         """None if the user closes a file dialog."""

@@ -62,6 +62,8 @@ class Running:
 
     def changed(self, always: bool = False) -> None:
         """The run in flight is out of date. With live updates on, or `always`, another starts once changes settle."""
+        if self._context.runs_group:
+            return
         is_live = always or self._state["live"]
         if self._context.call:
             self._context.cancel("" if is_live else "The run was cancelled, because its inputs or settings changed.")

@@ -8,7 +8,7 @@ from mrfreg.applications.flow.estimate import estimate
 from mrfreg.arrays import Array
 from mrfreg.errors import warn_of
 from mrfreg.io import destination
-from mrfreg.io.flow import coloured, read_frame, write_flo
+from mrfreg.io.flow import check_picture, coloured, read_frame, write_flo
 from mrfreg.io.images import ImageSource
 from mrfreg.progress import Listener, Progress
 from mrfreg.settings import FLOW_METHODS
@@ -23,6 +23,7 @@ class FlowResult:
     def save(self, path: str | PathLike[str]) -> list[Path]:
         """A .flo file, and beside it the colour-coded .png."""
         files = [Path(path), Path(path).with_suffix(".png")]
+        check_picture(files[0])
         with destination.staged(files[0].parent) as scratch:
             write_flo(self.vectors, scratch / files[0].name)
             coloured(self.vectors).save(scratch / files[1].name)

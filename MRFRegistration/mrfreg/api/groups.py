@@ -31,13 +31,17 @@ class GroupResult:
     _dimension: int = field(repr=False)
     outlier_scores: list[float]
     doubts: tuple[str, ...]
+    first_number: int
+    """That of the first image, in the doubts and in scores.csv."""
     mean: sitk.Image | None = field(default=None, repr=False)
     mean_before: sitk.Image | None = field(default=None, repr=False)
 
     @staticmethod
-    def of(transforms: Shelf, standings: Sequence[Standing], dimension: int, *means: sitk.Image) -> "GroupResult":
-        warn_of(doubts := named_doubts([one.doubts for one in standings], "Image", 1))
-        return GroupResult(transforms, dimension, [one.outlier_score for one in standings], doubts, *means)
+    def of(
+        transforms: Shelf, standings: Sequence[Standing], dimension: int, *means: sitk.Image, first: int = 1
+    ) -> "GroupResult":
+        warn_of(doubts := named_doubts([one.doubts for one in standings], "Image", first))
+        return GroupResult(transforms, dimension, [one.outlier_score for one in standings], doubts, first, *means)
 
     @property
     def transforms(self) -> list[sitk.Transform]:
@@ -63,14 +67,15 @@ def congeal(
                 write_transform(transform, dimension, scratch / name)
             for name, mean in (("mean", group.after), ("mean_before", group.before)):
                 save_image(mean, scratch / (name + suffix_for(mean.grid)))
-            groups.write_group(scratch, group.template, group.standings)
+            doubtful = stored.doubtful(group.transforms, (one.doubts for one in group.standings))
+            groups.write_group(scratch, group.template, group.standings, doubtful)
     return GroupResult.of(group.transforms, group.standings, dimension, *map(itk.of_image, (group.after, group.before)))
 
 
 def join_group(group: Folder, images: Sequence[ImageSource], *, progress: Listener | None = None) -> GroupResult:
     """Aligns more images to the group saved in a folder, and adds their transforms and scores. The rest stay still."""
     folder, scans = Path(group), scans_of(frames.read_images(images))
-    template, earlier = groups.read_group(folder)
+    template, earlier, doubtful = groups.read_group(folder)
     names = [f"transforms/{stem}.h5" for stem in frames.stems(images, len(earlier) + 1)]
     if taken := [name for name in names if (folder / name).exists()]:
         raise InputError(f"The group already has {taken[0]}: rename the new image if it is another one.")
@@ -78,8 +83,9 @@ def join_group(group: Folder, images: Sequence[ImageSource], *, progress: Listen
     with destination.staged(folder) as scratch:
         for name, transform in zip(names, transforms, strict=True):
             write_transform(transform, template.dimension, scratch / name)
-        groups.write_group(scratch, template, earlier + standings)
-    return GroupResult.of(transforms, standings, template.dimension)
+        doubtful |= stored.doubtful(transforms, (one.doubts for one in standings))
+        groups.write_group(scratch, template, earlier + standings, doubtful)
+    return GroupResult.of(transforms, standings, template.dimension, first=len(earlier) + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,6 +158,7 @@ def register_sequence(
             if motion.mean:
                 save_image(motion.mean, scratch / f"mean{suffix}")
             facts = {"reference": "mean" if fixed is None else fixed, "doubts": motion.doubts}
-            stored.write_index(scratch, "sequence", facts | {"settings": resolved.as_dict()})
+            more = {"doubtful": stored.doubtful(motion.transforms, motion.doubts), "settings": resolved.as_dict()}
+            stored.write_index(scratch, "sequence", facts | more)
     warn_of(doubts := named_doubts(motion.doubts, "Frame", 0))
     return SequenceResult(motion, doubts, [n for n, own in enumerate(motion.doubts) if own])

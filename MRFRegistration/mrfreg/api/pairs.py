@@ -24,6 +24,7 @@ from mrfreg.io import destination, itk
 from mrfreg.io.images import ImageSource, read_channels, read_image
 from mrfreg.io.points import POINT_SUFFIXES, PointSource, read_points
 from mrfreg.io.priors import read_prior, write_prior
+from mrfreg.io.stored import doubts_about
 from mrfreg.io.text import read_json
 from mrfreg.io.transforms import TransformSource, read_transform
 from mrfreg.models.landmarks import PointPairs
@@ -195,7 +196,11 @@ def _run_behind(source: TransformSource | Result, mapping: Transform) -> _Run | 
     """What is known of the run that made a transform: for a file, from the report beside it if that is about it."""
     if isinstance(source, Result):
         return _Run(source.doubts, source.settings, source.checks.guidance, source.checks.layers)
-    if isinstance(source, sitk.Transform) or not (path := Path(source).with_name("report.json")).is_file():
+    if isinstance(source, sitk.Transform):
+        return None
+    if doubts := doubts_about(Path(source), mapping):
+        return _Run(doubts)
+    if not (path := Path(source).with_name("report.json")).is_file():
         return None
     stored = read_json(path, "report beside the transform")
     if not isinstance(stored, dict) or stored.get("transform_digest") != mapping.digest() or not stored.get("settings"):

@@ -53,7 +53,8 @@ def register_radiographs(
     if output:
         with destination.staged(Path(output)) as scratch:
             write_transform(Transform(matrix), 3, scratch / "transform.h5")
-            stored.write_index(scratch, "radiographs", {"correlations": correlations, "doubts": doubts})
+            doubtful = stored.doubtful([Transform(matrix)], [doubts])
+            stored.write_index(scratch, "radiographs", {"correlations": correlations, "doubtful": doubtful})
             for view, name in zip(views, pictures, strict=True):
                 if (rays := projection.Rays(view, scan, matrix, 200, 8)).is_seen:
                     blend(*rays.compared(matrix)).save(scratch / name)

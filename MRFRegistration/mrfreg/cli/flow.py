@@ -16,9 +16,12 @@ from mrfreg.settings import FLOW_METHODS
 @click.option("--method", type=click.Choice(FLOW_METHODS), default=FLOW_METHODS[0], show_default=True)
 def flow(frames: tuple[Path, Path], output: Path, method: str) -> int:
     """Write the optical flow as a Middlebury .flo file, and beside it as a colour-coded .png."""
+    from mrfreg.io.flow import check_picture
+
     if output.suffix.lower() != ".flo":
         raise InputError("The output's name must end in .flo.")
     destination.check(output.parent, [output.name, output.with_suffix(".png").name], frames)
+    check_picture(output)
     with progress_bar() as listener:
         result = mrfreg.flow(*frames, method=method, progress=listener)
     return conclude(result.save(output), result.doubts)

@@ -28,15 +28,17 @@ _IMAGES = click.argument("images", metavar="IMAGE...", type=FILE, nargs=-1, requ
 def congeal(images: tuple[Path, ...], output: Path, join: bool, **given: Any) -> int:
     """Align a group of images to one another, by default affinely."""
     given = {key: value for key, value in given.items() if value not in (None, {})}
-    if join and given:
-        raise InputError("A scan joins with the group's own settings: give only the images and -o.")
+    if join and (extra := sorted(set(given) - {"processes"})):
+        raise InputError(f"A scan joins with the group's own settings, so leave out the {extra[0]}.")
     with progress_bar() as listener:
         if join:
             result = mrfreg.join_group(output, images, progress=listener)
         else:
             result = mrfreg.congeal(images, output, progress=listener, **given)
     worst = max(range(len(images)), key=result.outlier_scores.__getitem__)
-    click.echo(f"The highest outlier score is {result.outlier_scores[worst]:.2f}, of image {worst + 1} as given.")
+    click.echo(
+        f"Image {worst + result.first_number} has the highest outlier score: {result.outlier_scores[worst]:.2f}."
+    )
     return conclude([output], result.doubts)
 
 

@@ -61,6 +61,9 @@ class Grid:
     def is_sheared(self) -> bool:
         return not np.allclose(self.axes.T @ self.axes, np.eye(3), atol=1e-4)
 
+    def matches(self, other: "Grid") -> bool:
+        return self.shape == other.shape and np.allclose(self.matrix, other.matrix, atol=1e-3)
+
     def contains(self, points: Array) -> Array:
         """Whether each world point (n, 3) lies in a voxel."""
         shape = np.array(self.shape)

@@ -27,6 +27,12 @@ def read_frame(source: ImageSource | Array, role: str) -> Array:
     return values[..., :3] if values.shape[2] > 2 else values[..., :1].repeat(3, 2)
 
 
+def check_picture(path: Path) -> None:
+    """The picture beside a .flo file may replace only that of an earlier one."""
+    if path.with_suffix(".png").exists() and not path.exists():
+        raise InputError(f"The flow's picture would overwrite {path.with_suffix('.png')}: choose another name.")
+
+
 def write_flo(flow: Array, path: Path) -> None:
     path.write_bytes(b"PIEH" + np.array(flow.shape[1::-1], "<i4").tobytes() + flow.astype("<f4").tobytes())
 

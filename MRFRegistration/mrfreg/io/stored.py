@@ -1,13 +1,14 @@
 """The JSON file that gives a saved folder its format and version."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from mrfreg import __version__
 from mrfreg.errors import InputError
+from mrfreg.geometry.transform import Transform
 from mrfreg.io.text import read_json
 
 VERSIONS = {"group": 1, "atlas": 1, "sequence": 1, "batch": 1, "radiographs": 1}
@@ -16,6 +17,21 @@ VERSIONS = {"group": 1, "atlas": 1, "sequence": 1, "batch": 1, "radiographs": 1}
 def write_index(folder: Path, kind: str, content: dict[str, Any]) -> None:
     head = {"format": f"mrfreg-{kind}", "format_version": VERSIONS[kind], "version": __version__}
     (folder / f"{kind}.json").write_text(json.dumps(head | content, indent=2) + "\n", "utf-8")
+
+
+def doubtful(transforms: Iterable[Transform], doubts: Iterable[Sequence[str]]) -> dict[str, Sequence[str]]:
+    """For an index's "doubtful": the doubts by each transform's digest, so that they follow it into other commands."""
+    return {transform.digest(): own for transform, own in zip(transforms, doubts, strict=True) if own}
+
+
+def doubts_about(path: Path, transform: Transform) -> tuple[str, ...]:
+    """What the index of the folder that a transform file was saved in says of it."""
+    folder = path.absolute().parent
+    for home, kind in ((folder, "radiographs"), (folder.parent, "group"), (folder.parent, "sequence")):
+        if (home / f"{kind}.json").is_file() and (home == folder or folder.name == "transforms"):
+            with reading_index(home, kind) as index:
+                return tuple(index["doubtful"].get(transform.digest(), ()))
+    return ()
 
 
 @contextmanager

@@ -22,7 +22,7 @@ from mrfreg.pool import Pool
 from mrfreg.progress import Progress
 from mrfreg.settings import ATLAS_METHODS, Settings
 
-_LEAST_CORRELATION = 0.3
+_LEAST_CORRELATION, _USUAL_OVERLAP = 0.3, 0.75
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +52,8 @@ def build(
 ) -> tuple[Atlas, congealing.Group]:  # fmt: skip
     if len(images) != len(labels):
         raise InputError(f"There are {len(images)} images but {len(labels)} label maps: they must pair up.")
-    scans = scans_of(images)
-    values = sorted({value for n in range(len(images)) for value in _label_values(labels[n], images[n].grid, n + 1)})
+    scans, grids = scans_of(images), [image.grid for image in images]
+    values = sorted({value for n in range(len(images)) for value in _label_values(labels[n], grids, n)})
     if len(values) > MOST_STRUCTURES:
         raise InputError(f"The label maps hold more than {MOST_STRUCTURES} different labels.")
     group = congealing.congeal(images, settings, "mean", pool, progress)
@@ -77,11 +77,25 @@ def build(
     template = replace(group.template, scan=Scan(grid, np.clip(mean.values, 0, 1.2) * present, model.present))
     named = {value: names.get(value, f"Label {value}") for value in values}
     lists = Lazy(len(values), probability), Lazy(len(images), example)
-    return Atlas(template, Image(mean.variance, grid, dimension), named, *lists), group
+    return Atlas(template, Image(mean.variance, grid, dimension), named, *lists), _with_label_doubts(group, maps)
 
 
-def _label_values(labels: Image, grid: Grid, number: int) -> list[int]:
-    values, name = np.unique(labels.values), f"The {ordinal(number)} label map"
+def _with_label_doubts(group: congealing.Group, maps: list[Array]) -> congealing.Group:
+    """Once the scans are aligned, labels that belong to another scan stand out from the rest."""
+    share = sum(own > 0 for own in maps) / len(maps)
+    overlaps = [2 * share[own > 0].sum() / (np.count_nonzero(own) + share.sum()) for own in maps]
+    doubt = "Its labels lie unlike the others': check that they belong to it."
+    standings = [
+        replace(one, doubts=(*one.doubts, doubt)) if overlap < _USUAL_OVERLAP * np.median(overlaps) else one
+        for one, overlap in zip(group.standings, overlaps, strict=True)
+    ]
+    return replace(group, standings=standings)
+
+
+def _label_values(labels: Image, grids: list[Grid], number: int) -> list[int]:
+    values, grid, name = np.unique(labels.values), grids[number], f"The {ordinal(number + 1)} label map"
+    if not labels.grid.matches(grid) and any(map(labels.grid.matches, grids)):
+        raise InputError(f"{name} has the grid of another image than its own: check the order of the two lists.")
     if len(values) > MOST_STRUCTURES or not ((values == np.rint(values)) & (values >= 0) & (values < 2**16)).all():
         raise InputError(f"{name} must hold whole numbers from 0 to 65,535, at most {MOST_STRUCTURES} different ones.")
     voxels = np.argwhere(labels.values)

@@ -74,7 +74,7 @@ def rough_poses(
 def common_grid(placed: list[tuple[Grid, Array]]) -> Grid:
     """The scans' own grid if they share one. Otherwise their usual voxel and field of view, along the first's axes."""
     grids, first = [grid for grid, _ in placed], placed[0][0]
-    if all(grid.shape == first.shape and np.allclose(grid.matrix, first.matrix, atol=1e-3) for grid in grids):
+    if all(map(first.matches, grids)) and np.prod(first.shape) <= _MOST_VOXELS:
         return first
     spacing_mm = np.where(first.wide, np.median([grid.spacing_mm for grid in grids], 0), first.spacing_mm)
     boxes = np.array([map_points(first.inverse @ np.linalg.inv(m), g.corners) for g, m in placed])

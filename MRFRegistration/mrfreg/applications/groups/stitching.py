@@ -63,12 +63,17 @@ def stitch(images: Lazy[Image], settings: Settings, progress: Progress) -> Stitc
 def blended(stations: list[Image], layout: Layout, transforms: Shelf) -> Image:
     """Eqs. 4.10 and 4.11, in the stations' own intensities."""
     values = np.empty(layout.grid.shape, np.result_type(*(station.values for station in stations)))
-    exact = [Image(station.values.astype(np.float32), station.grid) for station in stations]
-    for planes, slab in layout.grid.slabs():
-        parts = (
-            (resample(station, transforms[n], slab).values, layout.weight(n, transforms[n], slab))
-            for n, station in enumerate(exact)
+    exact = [Image(np.nan_to_num(one.values.astype(np.float32), posinf=0, neginf=0), one.grid) for one in stations]
+    known = [Image(np.isfinite(one.values).astype(np.float32), one.grid) for one in stations]
+
+    def part(number: int, slab: Grid) -> tuple[Array, Array]:
+        there, is_known = (
+            resample(one[number], transforms[number], slab, outside=0.0).values for one in (exact, known)
         )
+        return there, layout.weight(number, transforms[number], slab) * (is_known > 0.99)
+
+    for planes, slab in layout.grid.slabs():
+        parts = (part(number, slab) for number in range(len(stations)))
         values[planes] = cast(Mean.of(slab, parts).values, values.dtype)
     return Image(values, layout.grid, stations[0].dimension)
 
