@@ -82,7 +82,7 @@ def build(
 
 def _with_label_doubts(group: congealing.Group, maps: list[Array]) -> congealing.Group:
     """Once the scans are aligned, labels that belong to another scan stand out from the rest."""
-    share = sum(own > 0 for own in maps) / len(maps)
+    share = np.asarray(sum(own > 0 for own in maps) / len(maps))
     overlaps = [2 * share[own > 0].sum() / (np.count_nonzero(own) + share.sum()) for own in maps]
     doubt = "Its labels lie unlike the others': check that they belong to it."
     standings = [

@@ -14,7 +14,7 @@ from mrfreg.applications.groups.members import Lazy, carried, ordinal, scans_of
 from mrfreg.applications.groups.shelf import Shelf
 from mrfreg.arrays import Array
 from mrfreg.errors import InputError
-from mrfreg.geometry.grid import Image
+from mrfreg.geometry.grid import Grid, Image
 from mrfreg.geometry.resample import cast, resample
 from mrfreg.geometry.scan import Scan
 from mrfreg.geometry.transform import Transform
