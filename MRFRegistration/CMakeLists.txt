@@ -99,6 +99,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/geometry/resample.py
   mrfreg/geometry/sampling.py
   mrfreg/geometry/scan.py
+  mrfreg/geometry/scratch.py
   mrfreg/geometry/separable.py
   mrfreg/geometry/spline.py
   mrfreg/geometry/spline_warp.py
@@ -187,6 +188,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/parallel.py
   mrfreg/pool.py
   mrfreg/presets/__init__.py
+  mrfreg/process.py
   mrfreg/progress.py
   mrfreg/regularizers/__init__.py
   mrfreg/regularizers/bending.py

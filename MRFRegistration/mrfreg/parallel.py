@@ -32,7 +32,7 @@ def using_threads(count: int | None) -> Iterator[None]:
         _threads.reset(token)
 
 
-def run_slabs(work: Callable[..., object], count: int, *arguments: Any, least: int = 1, per_thread: int = 4) -> None:
+def run_slabs(work: Callable[..., object], count: int, *arguments: Any, least: int = 1, per_thread: int = 8) -> None:
     """Calls `work(start, stop, *arguments)` on slabs that cover `range(count)`, each a multiple of `least` long."""
     checkpoint()
     threads = _threads.get()

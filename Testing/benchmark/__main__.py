@@ -1,10 +1,11 @@
 """Measures accuracy, time and memory. docs/benchmark.md describes each command and the format of a folder of cases."""
 
-import os
 import sys
 from pathlib import Path
 
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
+from mrfreg import process
+
+process.dedicate()
 sys.path[0] = str(Path(__file__).parent.parent)
 
 import click

@@ -128,17 +128,20 @@ def _enlarged(image, size):
 @click.argument("folder", type=FOLDER)
 @click.argument("names", nargs=-1)
 def threads(folder, names):
-    """The deformable stage on one thread and on two: the median of five runs of each, in turn."""
+    """The deformable stage on one thread and on two: the median and the best of seven runs of each, in turn."""
     for case in load_cases(folder, names):
         settings, seconds = presets.load(case.get("preset", "general")), {1: [], 2: []}
         inputs, registration = Inputs(*(read_image(case[role], role) for role in ("fixed", "moving"))), Registration()
         registration.run(inputs, settings)
-        for number in range(10):
+        for number in range(14):
             changed = settings.changed({"stiffness": 1 + (number + 1) / 1000})  # so that only the linear stage is kept
             with using_threads(1 + number % 2):
                 seconds[1 + number % 2].append(timed(partial(registration.run, inputs, changed))[1])
-        one, two = map(np.median, seconds.values())
-        print(f"{case['name']}: {one:.2f} s on one thread, {two:.2f} s on two: {one / two:.2f} times as fast")
+        for word, pick in (("median", np.median), ("best", min)):
+            one, two = map(pick, seconds.values())
+            print(
+                f"{case['name']}, {word}: {one:.2f} s on one thread, {two:.2f} s on two: {one / two:.2f} times as fast"
+            )
 
 
 @click.command()

@@ -7,7 +7,7 @@ import warnings
 
 import click
 
-from mrfreg import __version__
+from mrfreg import __version__, process
 from mrfreg.cli import apply, atlas, demo, evaluate, flow, groups, presets, prior, radiographs, register
 from mrfreg.cli.terminal import BAD_INPUT
 from mrfreg.errors import DoubtfulResult, InputError
@@ -26,9 +26,8 @@ def commands() -> None:
 
 
 def main() -> None:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin on the engine's cores
+    process.dedicate()
     warnings.simplefilter("ignore", DoubtfulResult)  # doubts are printed at the end
-    gc.set_threshold(200_000)  # importing and compiling make millions of objects, and little garbage
     _silence_libraries()
     try:
         sys.exit(commands(prog_name="mrfreg", standalone_mode=False))

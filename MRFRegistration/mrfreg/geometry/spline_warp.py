@@ -9,6 +9,7 @@ import numpy as np
 
 from mrfreg.arrays import Array
 from mrfreg.geometry.sampling import Warp
+from mrfreg.geometry.scratch import Scratch
 from mrfreg.geometry.separable import Band, Separable
 from mrfreg.parallel import run_slabs
 
@@ -29,13 +30,14 @@ class SplineWarp:
         self._narrowed = np.empty((3, depth, rows, width), np.float32)
         self._back_y.weights[:] *= np.float32(scale)
         self._chunk = 1 + _CHUNK_VOXELS // (height * width)
+        self._scratch = Scratch(*((self._chunk, count, width) for count in (3 * rows, 3 * height, height)))
 
     def __call__(self, coefficients: Array) -> Array:
         """The warped image, which the next call writes over."""
-        widened, (_, height, width) = self._along_x(coefficients), self._warped.shape
+        widened, width = self._along_x(coefficients), self._warped.shape[2]
 
         def work(start: int, stop: int) -> None:
-            for first, last, (sheets, planes) in self._chunks(start, stop, 3 * widened.shape[2], 3 * height):
+            for first, last, (sheets, planes, _) in self._chunks(start, stop):
                 count = last - first
                 self._along_z.mix(widened.reshape(3, widened.shape[1], -1), sheets.reshape(3, count, -1), first)
                 self._along_y.mix(sheets.reshape(3 * count, -1, width), planes.reshape(3 * count, -1, width))
@@ -48,16 +50,16 @@ class SplineWarp:
         """A cost's gradient by the coefficients, from its derivative by each voxel of the last warped image."""
 
         def work(start: int, stop: int) -> None:
-            for first, last, (forces,) in self._chunks(start, stop, derivative.shape[1]):
+            for first, last, (_, _, forces) in self._chunks(start, stop):
                 for slopes, narrowed in zip(self._slopes[:, first:last], self._narrowed[:, first:last], strict=True):
                     self._back_y.mix(np.multiply(slopes, derivative[first:last], out=forces), narrowed)
 
         run_slabs(work, len(derivative), least=self._chunk)
         return self._back(self._narrowed)
 
-    def _chunks(self, start: int, stop: int, *rows: int) -> Iterator[tuple[int, int, list[Array]]]:
-        """A few planes at a time, with scratch arrays (planes, rows, width)."""
-        scratch = [np.empty((self._chunk, count, self._warped.shape[2]), np.float32) for count in rows]
-        for first in range(start, stop, self._chunk):
-            last = min(first + self._chunk, stop)
-            yield first, last, [array[: last - first] for array in scratch]
+    def _chunks(self, start: int, stop: int) -> Iterator[tuple[int, int, list[Array]]]:
+        """A few planes at a time, with working arrays for them."""
+        with self._scratch.borrowed() as arrays:
+            for first in range(start, stop, self._chunk):
+                last = min(first + self._chunk, stop)
+                yield first, last, [array[: last - first] for array in arrays]

@@ -49,6 +49,12 @@ class Measure(ABC):
         The next call may write over the derivative.
         """
 
+    def add_slope(self, warped: Array, share: float, derivative: Array) -> float:
+        """Adds a share of the derivative to another measure's, and returns that share of the cost."""
+        cost, own = self.slope(warped)
+        derivative += np.float32(share) * own
+        return share * cost
+
 
 def mean_of_present(costs: Array) -> Array:
     """The mean of each row without its NaNs; huge if nothing else is left."""

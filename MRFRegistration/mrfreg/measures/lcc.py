@@ -7,6 +7,7 @@ import numpy as np
 
 from mrfreg.arrays import Array
 from mrfreg.geometry.box import box_mean
+from mrfreg.geometry.scratch import Scratch
 from mrfreg.jit import helper, kernel
 from mrfreg.measures._cells import SQUARED, Cells
 from mrfreg.measures._measure import Measure, mean_of_present
@@ -33,18 +34,22 @@ class LocalCorrelation(Measure):
     def slope(self, warped: Array) -> tuple[float, Array]:
         costs, floor = np.empty(len(warped)), np.float32(self.noise**2)
         arguments = self.fixed, warped, *self._fixed_moments, self.weight, self.radii, floor, self._derivative, costs
-        run_slabs(_slopes, len(warped), *arguments, per_thread=1)
+
+        def work(start: int, stop: int) -> None:
+            with self._scratch.borrowed() as (ring, plane):
+                _slopes(start, stop, *arguments, ring, plane)
+
+        run_slabs(work, len(warped), per_thread=1)
         return float(costs.sum()), self._derivative
 
-    def _moments(self, values: Array) -> tuple[Array, Array]:
-        mean = box_mean(values, self.radii)
-        return mean, np.maximum(box_mean(values * values, self.radii) - mean * mean, 0) + self.noise**2
-
-    def _standardised(self, values: Array) -> Array:
+    def _moments(self, values: Array, standardises: bool = False) -> tuple[Array, Array]:
         mean, square = box_mean(values, self.radii), box_mean(values * values, self.radii)
         flat = (array.reshape(len(values), -1) for array in (values, mean, square))
-        run_slabs(_standardise, len(values), *flat, np.float32(self.noise**2))
-        return mean
+        run_slabs(_spread, len(values), *flat, np.float32(self.noise**2), standardises)
+        return mean, square
+
+    def _standardised(self, values: Array) -> Array:
+        return self._moments(values, standardises=True)[0]
 
     @cached_property
     def _fixed_moments(self) -> tuple[Array, Array]:
@@ -55,17 +60,25 @@ class LocalCorrelation(Measure):
         return self._standardised(self.fixed)
 
     @cached_property
+    def _scratch(self) -> Scratch:
+        plane = self.fixed.shape[1], 3 * (self.fixed.shape[2] + 2 * self.radii[2])
+        return Scratch((2 * self.radii[0] + 1, *plane), plane)
+
+    @cached_property
     def _derivative(self) -> Array:
         return np.empty(self.fixed.shape, np.float32)
 
 
 @kernel
-def _standardise(start: int, stop: int, values: Array, mean: Array, square: Array, floor: np.float32) -> None:
-    """Writes the result over `mean`."""
+def _spread(
+    start: int, stop: int, values: Array, mean: Array, square: Array, floor: np.float32, standardises: bool
+) -> None:
+    """Writes the variance over `square`, and if it `standardises`, the standardised values over `mean`."""
     for z in range(start, stop):
         for n in range(values.shape[1]):
-            variance = max(square[z, n] - mean[z, n] * mean[z, n], np.float32(0)) + floor
-            mean[z, n] = (values[z, n] - mean[z, n]) / np.sqrt(variance)
+            square[z, n] = max(square[z, n] - mean[z, n] * mean[z, n], np.float32(0)) + floor
+        for n in range(values.shape[1] if standardises else 0):
+            mean[z, n] = (values[z, n] - mean[z, n]) / np.sqrt(square[z, n])
 
 
 @helper
@@ -98,7 +111,7 @@ def _window_row(plane: Array, y: int, radii: Array, width: int, column: Array, o
 @kernel
 def _slopes(
     start: int, stop: int, fixed: Array, moving: Array, fixed_mean: Array, fixed_variance: Array, weight: Array,
-    radii: Array, floor: np.float32, derivative: Array, costs: Array,
+    radii: Array, floor: np.float32, derivative: Array, costs: Array, ring: Array, plane: Array,
 ) -> None:  # fmt: skip
     """A window's correlation changes with its voxel q at the rate a · fixed(q) - b · moving(q) - c.
 
@@ -106,7 +119,6 @@ def _slopes(
     """
     (depth, height, width), rz, rx = fixed.shape, radii[0], radii[2]
     stride, taps, share = width + 2 * rx, 2 * rz + 1, np.float32(1 / ((2 * rz + 1) * (2 * radii[1] + 1) * (2 * rx + 1)))
-    ring, plane = np.zeros((taps, height, 3 * stride), np.float32), np.zeros((height, 3 * stride), np.float32)
     column, sums = np.empty(3 * stride, np.float32), np.empty(3 * stride, np.float32)
     first, second, third = sums, sums[stride:], sums[2 * stride :]
     for z in range(max(start - rz, 0), stop + rz):

@@ -23,8 +23,8 @@ class Mixed(SelfSimilarity):
         return np.asarray(super().node_costs(padded, cells) + self._information.node_costs(padded, cells))
 
     def slope(self, warped: Array) -> tuple[float, Array]:
-        (cost, derivative), (more, further) = super().slope(warped), self._information.slope(warped)
-        return cost + more, derivative + further
+        cost, derivative = super().slope(warped)
+        return cost + self._information.add_slope(warped, 1.0, derivative), derivative
 
 
 MEASURE = Mixed

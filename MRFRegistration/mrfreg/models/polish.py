@@ -60,9 +60,7 @@ class _Objective:
         own, stiffness, warped = self._settings.polish, self._settings.stiffness, self._warp(spline.coefficients)
         cost, derivative = self._measure.slope(warped)
         if self._second:
-            more, further = self._second.slope(warped)
-            cost += own.second_weight * more
-            derivative += np.float32(own.second_weight) * further
+            cost += self._second.add_slope(warped, own.second_weight, derivative)
         cost, gradient = cost / self._cell_voxels, self._warp.back(derivative)
         state = spline.coefficients, spline.grid.spacing_mm
         cost += membrane.add_gradient(*state, stiffness * own.smoothness, own.sliding, gradient, self._local)

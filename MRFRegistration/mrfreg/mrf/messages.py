@@ -65,7 +65,7 @@ class Messages:
                 energy.min_convolve(messages, edges, forward)
 
         for front in self._fronts if forward else self._fronts[::-1]:
-            run_slabs(update, len(front), front, least=21 * (1 + 400 // messages.shape[1]))
+            run_slabs(update, len(front), front, least=21 * (1 + 400 // messages.shape[1]), per_thread=1)
 
 
 @kernel

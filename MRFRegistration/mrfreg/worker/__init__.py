@@ -18,6 +18,7 @@ import uuid
 from pathlib import Path
 from typing import Any, TextIO
 
+from mrfreg import process
 from mrfreg.errors import Cancelled, InputError, Stopped
 from mrfreg.progress import Update, interruptible
 
@@ -25,7 +26,8 @@ _PREVIEW_SECONDS = 1.0
 
 
 def main(folder: str, kernel_cache: str) -> None:
-    os.environ.update(OPENBLAS_NUM_THREADS="1", ITK_AUTOLOAD_PATH="")
+    process.dedicate()
+    os.environ["ITK_AUTOLOAD_PATH"] = ""
     os.environ.setdefault("NUMBA_CACHE_DIR", kernel_cache)
     # The protocol moves to private descriptors: libraries may print, and on Windows a blocked read of the standard
     # input stalls the loading of some.
