@@ -18,7 +18,7 @@ from mrfreg.settings import DeformableSettings, Settings
 _USUAL = 0.5
 """The likeness of two MR contrasts. One modality gives 0.5 to 0.8, CT and MR about 0.33, PET and MR about 0.24."""
 _ACROSS_MODALITIES = 0.31
-_ACROSS_FACTOR = 5.0
+_ACROSS_FACTOR = 4.5
 """That of CT and MR. Scans still less alike are hardly bent at all."""
 _VERY_ALIKE, _FOR_LCC = 0.58, 12
 _FACTORS = (0.25, 20.0)
@@ -46,8 +46,7 @@ def likeness(pair: Pair, grid_mm: float) -> float:
 def cautious(settings: Settings, found: float, coarsens: bool = True) -> Settings:
     """Stiffens unlike scans and coarsens their grid, and does the reverse for like ones.
 
-    The labelling is stiffened less than the polish, since it must still find large motion. Steering points need
-    the grid as it is, since on a coarse one they would drag distant tissue along.
+    Steering points need the grid as it is, since on a coarse one they would drag distant tissue along.
     """
     factor = float(np.clip((_USUAL / max(found, 0.01)) ** settings.caution, *_FACTORS))
     own, softer, beyond = settings.polish, min(factor, 1) ** 2, max(factor / _ACROSS_FACTOR, 1) ** 4
@@ -62,7 +61,7 @@ def cautious(settings: Settings, found: float, coarsens: bool = True) -> Setting
     return replace(
         settings,
         grid_spacing_mm=settings.grid_spacing_mm * (factor if coarsens else min(factor, 1)) ** 0.5,
-        deformable=replace(settings.deformable, smoothness=settings.deformable.smoothness * factor**0.5),
+        deformable=replace(settings.deformable, smoothness=settings.deformable.smoothness * max(factor, factor**0.5)),
         polish=polish,
         mesh=replace(settings.mesh, smoothness=settings.mesh.smoothness * factor),
     )
