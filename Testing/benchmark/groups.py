@@ -127,11 +127,11 @@ def stitch(volumes):
 @click.command()
 @click.argument("file", type=FILE)
 def sequence(file):
-    """Folds, remaining difference and peak memory on a 4D file, and on one with its frames three times over."""
+    """Folds, remaining difference and peak memory on a 4D file, and on one with its frames twice over."""
     whole, frames = sitk.ReadImage(file), read_frames(file)
     with tempfile.TemporaryDirectory() as scratch:
         longer = Path(scratch) / "longer.nii.gz"
-        sitk.WriteImage(sitk.JoinSeries([whole[:, :, :, n] for n in range(len(frames))] * 3), longer)
+        sitk.WriteImage(sitk.JoinSeries([whole[:, :, :, n] for n in range(len(frames))] * 2), longer)
         for number, (reference, source) in enumerate(itertools.product((0, "mean"), (file, longer))):
             folder = Path(scratch) / str(number)
             status, seconds, peak_gb = run_command(

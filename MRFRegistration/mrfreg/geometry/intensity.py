@@ -20,7 +20,7 @@ def padding_limit(some: Array) -> float | None:
     """
     lowest = some.min()
     rest = some[some > lowest]
-    if rest.size < 100 or rest.size == some.size:
+    if rest.size < 1000 or rest.size == some.size:
         return None
     dark, darker_quarter, bright = np.percentile(rest, [5, 15, 99.5])
     span = bright - dark

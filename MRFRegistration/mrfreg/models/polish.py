@@ -3,6 +3,7 @@
 import numpy as np
 
 from mrfreg.arrays import Array
+from mrfreg.geometry.grid import Grid
 from mrfreg.geometry.spline import Spline, control_grid
 from mrfreg.geometry.spline_warp import SplineWarp
 from mrfreg.jit import kernel
@@ -20,7 +21,7 @@ _FAINT = 1e-4
 
 def polish(pair: Pair, spline: Spline | None, settings: Settings, progress: Progress) -> Spline | None:
     own = settings.polish
-    finest_mm = pair.fixed.grid.spacing_mm / own.per_slice
+    finest_mm = _finest_mm(pair.fixed.grid, own.per_slice)
     work = np.cumsum([0] + [(1.5 / 8) ** coarser for coarser in reversed(range(own.levels))])
     for number, coarser in enumerate(reversed(range(own.levels))):
         nodes = control_grid(pair.region, np.maximum(settings.grid_spacing_mm * 2**coarser, finest_mm))
@@ -34,12 +35,18 @@ def polish(pair: Pair, spline: Spline | None, settings: Settings, progress: Prog
     return spline
 
 
+def _finest_mm(fixed: Grid, per_slice: int) -> Array:
+    """Only across thick slices is anything gained by looking between the fixed scan's voxels."""
+    spacing_mm = fixed.spacing_mm
+    return np.asarray(spacing_mm / np.where(spacing_mm > 1.5 * spacing_mm[fixed.wide].min(), per_slice, 1))
+
+
 class _Objective:
     """The measures averaged over each control cell, plus the penalties, summed over the control points."""
 
     def __init__(self, pair: Pair, spline: Spline, voxel_mm: float, settings: Settings) -> None:
         own = settings.polish
-        grid = pair.region.respaced(np.maximum(voxel_mm, pair.fixed.grid.spacing_mm / own.per_slice))
+        grid = pair.region.respaced(np.maximum(voxel_mm, _finest_mm(pair.fixed.grid, own.per_slice)))
         fixed, moving = pair.levels(grid, voxel_mm)
         level = fixed, pair.overlap(fixed, moving, spline), own.window_voxels, own.noise
         self._measure = measure_named(own.measure.replace("auto", "ngf"))(*level)

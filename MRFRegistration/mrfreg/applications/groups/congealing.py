@@ -24,7 +24,7 @@ from mrfreg.settings import SCHEMES, Settings
 
 MOST_PAIRED = 200
 _BENDING_ROUNDS = 3
-_TWO_VALUED = 0.4
+_TWO_VALUED = 0.45
 """Bright shapes with less grey than this are compared by correlation. Any outline drawn in their mean would tell
 mutual information as much as any other, which leaves their sizes open."""
 _COVERED = 0.3
@@ -62,8 +62,10 @@ def congeal(images: Lazy[Image], settings: Settings, scheme: str, pool: Pool, pr
     transforms = Shelf(centred([Transform(pose) for pose in poses], grids[reference].centre, shares))
     grid = starts.common_grid([(grids[n], transforms[n].matrix) for n in np.flatnonzero(counts)])
 
+    samples = int(np.clip(2 * np.prod(grid.shape), 1000, settings.linear.samples))
+    settings = settings.changed({"linear.samples": samples})
     averager = _Averager(scans, grid, counts, Mean.of(grid, [carried(scans[reference], transforms[reference], grid)]))
-    rounds, bends = linear_rounds(settings, grid), settings.model == "bspline"
+    rounds, bends = linear_rounds(settings), settings.model == "bspline"
     if scheme == "pairs":
         rounds = [replace(settings, model=settings.linear_model)] * bool(rounds) + [settings] * bends
     else:

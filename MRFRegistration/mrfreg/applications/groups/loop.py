@@ -81,15 +81,14 @@ def finished(transform: Transform, grid: Grid) -> Transform:
     return replace(transform, spline=transform.spline and folding.unfolded(transform.spline.faded(), grid))
 
 
-def linear_rounds(settings: Settings, grid: Grid) -> list[Settings]:
+def linear_rounds(settings: Settings) -> list[Settings]:
     """Coarse to fine, a few cycles each: the mean sharpens from round to round, and need not be outrun."""
     own, model, rounds = settings.linear, settings.linear_model, []
-    samples = int(np.clip(2 * np.prod(grid.shape), 1000, own.samples))
     for coarseness, kind in zip(
         (4, 2, 2, 1, 1, 1), itertools.chain(["similarity"], itertools.repeat(model)), strict=False
     ):
         linear_settings = replace(
-            own, levels=1, cycles=min(own.cycles, 4), samples=samples, voxel_mm=own.voxel_mm * coarseness,
+            own, levels=1, cycles=min(own.cycles, 4), voxel_mm=own.voxel_mm * coarseness,
             reach_mm=own.reach_mm * coarseness / 4, reach_degrees=own.reach_degrees * coarseness / 2,
         )  # fmt: skip
         rounds.append(replace(settings, model=kind if model == "affine" else model, linear=linear_settings))

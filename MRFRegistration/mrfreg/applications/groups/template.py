@@ -68,7 +68,7 @@ class Template:
             raise InputError("Of the new image and the group's, only one is a single slice.")
         pose, doubts = starts.rough_pose(self.scan, scan, settings)
         transform = Transform(pose)
-        for step in linear_rounds(settings, grid) + [settings] * (settings.model == "bspline"):
+        for step in linear_rounds(settings) + [settings] * (settings.model == "bspline"):
             transform = refined(self.scan, scan, transform, step)
         transform = finished(transform, grid)
         return transform, self.standing(agreement(self.scan, *carried(scan, transform, grid)), doubts)
