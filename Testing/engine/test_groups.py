@@ -1,5 +1,6 @@
 """Congealing, atlases, stitching and sequences, on phantoms with a known truth."""
 
+import gc
 import json
 import shutil
 
@@ -254,3 +255,16 @@ def test_frames_keep_their_oblique_geometry_in_every_format(name, join, tmp_path
     assert len(frames) == 3
     assert np.array_equal(frames[2].values, scan.values + 2)
     assert np.allclose(frames[1].grid.matrix, scan.grid.matrix, atol=1e-3)
+
+
+@pytest.mark.parametrize("reference", [0, "mean"])
+def test_no_frame_waits_for_the_garbage_collector(reference):
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        mrfreg.register_sequence([PLANE] * 3, reference=reference, processes=1)
+        gc.collect()
+        assert not [kind for one in gc.garbage if (kind := type(one)).__module__.startswith("mrfreg")]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()

@@ -114,9 +114,14 @@ class Scan:
         usual = float(np.median(rim))
         return usual if np.mean(np.abs(rim - usual) < 0.04) > 0.9 and self.present is None else np.nan
 
-    @cached_property
+    @property
     def without_mask(self) -> "Scan":
-        return self if self.mask is None else Scan(self.grid, self.values, self.present)
+        """Not cached when it is the scan itself: that cycle would keep the pyramids alive."""
+        return self if self.mask is None else self._unmasked
+
+    @cached_property
+    def _unmasked(self) -> "Scan":
+        return Scan(self.grid, self.values, self.present)
 
 
 def blur_to_match(fixed: Grid, moving: Grid, matrix: Array) -> tuple[Array, Array]:
