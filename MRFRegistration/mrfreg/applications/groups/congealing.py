@@ -60,7 +60,7 @@ def congeal(images: Lazy[Image], settings: Settings, scheme: str, pool: Pool, pr
     counts |= 2 * counts.sum() <= len(counts)
     shares = counts / counts.sum()
     transforms = Shelf(centred([Transform(pose) for pose in poses], grids[reference].centre, shares))
-    grid = starts.common_grid([(grids[n], transforms[n].matrix) for n in np.flatnonzero(counts)])
+    grid = starts.common_grid([(grids[n], transforms[n].matrix) for n in np.flatnonzero(counts).tolist()])
 
     samples = int(np.clip(2 * np.prod(grid.shape), 1000, settings.linear.samples))
     settings = settings.changed({"linear.samples": samples})
