@@ -1,6 +1,5 @@
 """The `mrfreg` command. Each command imports the engine only when it runs, so that help is instant."""
 
-import gc
 import os
 import sys
 import warnings
@@ -29,18 +28,24 @@ def main() -> None:
     process.dedicate()
     warnings.simplefilter("ignore", DoubtfulResult)  # doubts are printed at the end
     _silence_libraries()
+    status = _run()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)  # every file is closed, and unloading the compiler and ITK is slow and can hang
+
+
+def _run() -> int:
     try:
-        sys.exit(commands(prog_name="mrfreg", standalone_mode=False))
+        return int(commands(prog_name="mrfreg", standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as error:
         click.echo(error.format_message())
+        return 0
     except (InputError, click.ClickException, OSError) as error:
         click.echo(error.format_message() if isinstance(error, click.ClickException) else str(error), err=True)
-        sys.exit(BAD_INPUT)
+        return BAD_INPUT
     except click.Abort:
         click.echo("Interrupted; no file was left half written.", err=True)
-        sys.exit(130)
-    finally:
-        gc.freeze()  # or the interpreter would search the compiler's millions of objects on its way out
+        return 130
 
 
 def _silence_libraries() -> None:
