@@ -33,8 +33,9 @@ def _points(case):
 
 
 def _energies(case, preset):
-    """The first labelling problem on each of the preset's levels, but for those too large to wait for."""
+    """The first labelling problem on each of the preset's levels, at least two, but for those too large to wait for."""
     settings = presets.load(preset)
+    settings = settings.changed({"deformable.levels": max(settings.deformable.levels, 2)})
     linear = Registration().run(_inputs(case), settings.changed({"model": settings.linear.model}))
     pair = Pair(*linear.scans, linear.transform.matrix)
     for number, level in enumerate(label_levels(settings)):

@@ -114,9 +114,10 @@ def draw(rows, path):
     from matplotlib.figure import Figure
 
     suites, names = (list(dict.fromkeys(part)) for part in zip(*rows, strict=True))
-    figure = Figure((10, 2.6 * -(-len(suites) // 4)), layout="constrained")
+    columns = min(len(suites), 4)
+    figure = Figure((1.5 + 2.8 * columns, 2.8 * -(-len(suites) // 4)), layout="constrained")
     for number, suite in enumerate(suites):
-        axes = figure.add_subplot(-(-len(suites) // 4), 4, number + 1)
+        axes = figure.add_subplot(-(-len(suites) // 4), columns, number + 1)
         key = "Dice" if "Dice" in rows[suite, names[0]][0] else "error mm"
         for name, marker in zip(names, "os^D", strict=False):
             means = [np.mean([row[column] for row in rows[suite, name]]) for column in ("seconds", key)]
@@ -124,5 +125,5 @@ def draw(rows, path):
         axes.set(title=suite, xscale="log", xlim=(0.5, 300), xlabel="seconds", ylabel=key)
         axes.margins(y=0.15)
         axes.yaxis.set_inverted(key != "Dice")
-    figure.legend(loc="lower right", bbox_to_anchor=(0.95, 0.12), title="Best is top left")
+    figure.legend(loc="outside right center", title="Best is top left")
     figure.savefig(path, dpi=90)
