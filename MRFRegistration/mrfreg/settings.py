@@ -147,6 +147,11 @@ class PolishSettings:
         limits=(0.001, 1),
     )  # fmt: skip
 
+    @property
+    def first_measure(self) -> str:
+        """What `auto` comes to unless the scans were found very alike."""
+        return "ngf" if self.measure == "auto" else self.measure
+
 
 @dataclass(frozen=True)
 class MeshSettings:

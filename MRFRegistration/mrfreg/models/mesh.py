@@ -120,7 +120,7 @@ class MeshProblem:
             shifts[mesh.layers == layer] = guess(int(layer), points[mesh.layers == layer])[:, grid.wide]
         self.start = Bent(mesh, shifts).untangled().shifts
         usable = fixed.usable & pair.covered(moving, grid, mesh.spread(self.start[mesh.simplices]))
-        self._measure = measure_named(settings.polish.measure.replace("auto", "ngf"))(
+        self._measure = measure_named(settings.polish.first_measure)(
             fixed, usable, settings.polish.window_voxels, settings.polish.noise
         )
         self._pull, self._voxel_mm = partial(pair.pull, moving, grid), voxel_mm

@@ -49,7 +49,7 @@ class _Objective:
         grid = pair.region.respaced(np.maximum(voxel_mm, _finest_mm(pair.fixed.grid, own.per_slice)))
         fixed, moving = pair.levels(grid, voxel_mm)
         level = fixed, pair.overlap(fixed, moving, spline), own.window_voxels, own.noise
-        self._measure = measure_named(own.measure.replace("auto", "ngf"))(*level)
+        self._measure = measure_named(own.first_measure)(*level)
         self._second = None
         if own.second_measure != "none":
             self._second = measure_named(own.second_measure)(*level)
