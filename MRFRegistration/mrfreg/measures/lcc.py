@@ -115,6 +115,9 @@ def _slopes(
 ) -> None:  # fmt: skip
     """A window's correlation changes with its voxel q at the rate a · fixed(q) - b · moving(q) - c.
 
+    The noise `floor` is added to the covariance as well as to the variances, so that the cost is least where the
+    images are equal. Otherwise it would pay to stretch faint detail to gain contrast.
+
     Each plane's a, b and c go into a ring, and are summed over the windows as soon as their neighbours are there.
     """
     (depth, height, width), rz, rx = fixed.shape, radii[0], radii[2]
@@ -143,7 +146,7 @@ def _slopes(
             for x in range(width):
                 mean = share * first[x]
                 variance = max(share * second[x] - mean * mean, np.float32(0)) + floor
-                covariance = share * third[x] - own_mean[x] * mean
+                covariance = share * third[x] - own_mean[x] * mean + floor
                 a = used[x] / np.sqrt(own_variance[x] * variance)
                 b = a * covariance / variance
                 first[x], second[x], third[x] = a, b, a * own_mean[x] - b * mean
