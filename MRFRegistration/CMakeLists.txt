@@ -127,6 +127,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/io/text.py
   mrfreg/io/transforms.py
   mrfreg/jit.py
+  mrfreg/mailbox.py
   mrfreg/measures/__init__.py
   mrfreg/measures/_cells.py
   mrfreg/measures/_information.py
@@ -205,6 +206,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/result.py
   mrfreg/schema.py
   mrfreg/settings.py
+  mrfreg/threads.py
   mrfreg/worker/__init__.py
   mrfreg/worker/group_jobs.py
   mrfreg/worker/jobs.py

@@ -7,8 +7,8 @@ from concurrent.futures import BrokenExecutor, Future, wait
 from typing import Any, TypeVar
 
 from mrfreg.errors import InputError
-from mrfreg.parallel import CORES, using_threads
 from mrfreg.progress import checkpoint
+from mrfreg.threads import CORES, using_threads
 
 Answer = TypeVar("Answer")
 MOST_PROCESSES = 256

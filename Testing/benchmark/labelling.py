@@ -19,9 +19,9 @@ from mrfreg.models import ffd
 from mrfreg.models.labels import label_levels
 from mrfreg.models.pair import Pair
 from mrfreg.mrf.solvers import solver_named, trws
-from mrfreg.parallel import using_threads
 from mrfreg.progress import Progress
 from mrfreg.settings import SOLVERS
+from mrfreg.threads import using_threads
 
 
 def _inputs(case):

@@ -1,6 +1,8 @@
+import multiprocessing
 import tempfile
 import time
-from functools import partial
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
 from pathlib import Path
 
 import click
@@ -9,7 +11,7 @@ import SimpleITK as sitk
 
 from benchmark.common import FOLDER, load_cases, run_register
 from benchmark.peers import timed
-from mrfreg import presets
+from mrfreg import presets, process
 from mrfreg.applications.phantom import demo_pair
 from mrfreg.applications.register import Inputs, Registration
 from mrfreg.geometry.grid import Grid
@@ -20,7 +22,7 @@ from mrfreg.geometry.spline_warp import SplineWarp
 from mrfreg.io.images import read_image
 from mrfreg.io.itk import to_itk_image
 from mrfreg.measures import measure_named
-from mrfreg.parallel import using_threads
+from mrfreg.threads import using_threads
 
 
 @click.command()
@@ -127,21 +129,42 @@ def _enlarged(image, size):
 @click.command()
 @click.argument("folder", type=FOLDER)
 @click.argument("names", nargs=-1)
-def threads(folder, names):
-    """The deformable stage on one thread and on two: the median and the best of seven runs of each, in turn."""
+@click.option("--runs", default=9, show_default=True)
+def threads(folder, names, runs):
+    """The deformable stage on one thread and on two, in turn.
+
+    Two processes at once, with one thread each, show the most that this machine's second core can give.
+    """
     for case in load_cases(folder, names):
-        settings, seconds = presets.load(case.get("preset", "general")), {1: [], 2: []}
-        inputs, registration = Inputs(*(read_image(case[role], role) for role in ("fixed", "moving"))), Registration()
-        registration.run(inputs, settings)
-        for number in range(14):
-            changed = settings.changed({"stiffness": 1 + (number + 1) / 1000})  # so that only the linear stage is kept
-            with using_threads(1 + number % 2):
-                seconds[1 + number % 2].append(timed(partial(registration.run, inputs, changed))[1])
-        for word, pick in (("median", np.median), ("best", min)):
-            one, two = map(pick, seconds.values())
+        worker = partial(ProcessPoolExecutor, 1, multiprocessing.get_context("spawn"), process.dedicate)
+        with worker() as first, worker() as second:
+            rows = []
+            for number in range(runs + 1):  # the first round compiles, and runs the linear stage
+                trial = partial(_deformable_seconds, folder, case["name"])
+                row = [first.submit(trial, count, 3 * number + count).result() for count in (1, 2)]
+                both = [pool.submit(trial, 1, 3 * number + 3) for pool in (first, second)]
+                rows.append([*row, 1 / sum(1 / one.result() for one in both)])
+        one, two, apart = np.array(rows[1:]).T
+        print(f"{case['name']}: {np.median(one):.2f} s on one thread, {np.median(two):.2f} s on two")
+        for words, ratios in (("two threads", one / two), ("two processes", one / apart)):
             print(
-                f"{case['name']}, {word}: {one:.2f} s on one thread, {two:.2f} s on two: {one / two:.2f} times as fast"
+                "  {}: {:.2f} times as fast, with quartiles {:.2f} and {:.2f}".format(
+                    words, *np.percentile(ratios, (50, 25, 75))
+                )
             )
+
+
+@cache
+def _loaded(folder, name):
+    (case,) = load_cases(folder, [name])
+    inputs = Inputs(*(read_image(case[role], role) for role in ("fixed", "moving")))
+    return partial(Registration().run, inputs), presets.load(case.get("preset", "general"))
+
+
+def _deformable_seconds(folder, name, threads, number):
+    run, settings = _loaded(folder, name)
+    with using_threads(threads):  # a new stiffness leaves only the linear stage kept
+        return timed(partial(run, settings.changed({"stiffness": 1 + number / 10_000})))[1]
 
 
 @click.command()

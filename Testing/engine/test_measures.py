@@ -53,6 +53,14 @@ def test_node_costs_are_least_at_the_true_shift(name, flat):
     assert (shifts[costs.argmin(-1)] == truth).all(-1).mean() > 0.9
 
 
+@pytest.mark.parametrize("contrast", [1, 0.05])
+def test_local_correlation_does_not_pull_at_equal_images_however_faint(contrast):
+    fixed = contrast * texture((16, 17, 18))
+    measure = measure_on("lcc", fixed)
+    elsewhere = np.abs(measure.slope(contrast * texture(fixed.shape, 1))[1]).mean()
+    assert np.abs(measure.slope(fixed)[1]).mean() < 1e-3 * elsewhere
+
+
 @pytest.mark.parametrize("shape", [(16, 17, 18), (1, 40, 41)])
 @pytest.mark.parametrize("name", MEASURES)
 def test_slopes_are_the_derivative_of_the_cost(name, shape):

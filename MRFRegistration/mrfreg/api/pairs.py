@@ -28,10 +28,10 @@ from mrfreg.io.stored import doubts_about
 from mrfreg.io.text import read_json
 from mrfreg.io.transforms import TransformSource, read_transform
 from mrfreg.models.landmarks import PointPairs
-from mrfreg.parallel import using_threads
 from mrfreg.progress import Listener
 from mrfreg.result import Result
 from mrfreg.settings import Settings
+from mrfreg.threads import using_threads
 
 
 def register(

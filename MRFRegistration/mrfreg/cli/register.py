@@ -7,8 +7,8 @@ import mrfreg
 from mrfreg.cli import options
 from mrfreg.cli.terminal import FILE, conclude, progress_bar
 from mrfreg.io import outputs
-from mrfreg.parallel import using_threads
 from mrfreg.settings import SOLVERS
+from mrfreg.threads import using_threads
 
 
 @click.command()

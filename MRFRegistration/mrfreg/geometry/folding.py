@@ -75,7 +75,7 @@ def unfolded(spline: Spline, fixed: Grid) -> Spline:
             continue
         radius = 1 + attempt // 6
         changing = _grown(folded, np.full(3, radius))
-        _relax(coefficients, np.nonzero(changing))
+        _relax(coefficients, np.unravel_index(np.flatnonzero(changing), changing.shape))
         wanted = _grown(changing, reach)
 
 

@@ -31,6 +31,10 @@ class Band:
         rows = slice(first_row, first_row + target.shape[1])
         _mix_rows(0, len(target) * target.shape[1], self.first[rows], self.weights[rows], source, target)
 
+    def mix_products(self, source: Array, factor: Array, target: Array) -> None:
+        """The matrix applied to the rows of `source` (n, z, y, x) times `factor` (z, y, x), which is never stored."""
+        run_slabs(_mix_products, len(factor), self.first, self.weights, source, factor, target)
+
 
 class Separable:
     """Applies one matrix, or None, along each of the last three axes of a float32 array.
@@ -86,6 +90,19 @@ def _mix_rows(start: int, stop: int, first: Array, weights: Array, source: Array
                 part += share_c * source[block, c, x] + share_d * source[block, d, x]
                 target[block, row, x] = target[block, row, x] + part if tap else part
         block, row = (block, row + 1) if row + 1 < len(first) else (block + 1, 0)
+
+
+@kernel
+def _mix_products(
+    start: int, stop: int, first: Array, weights: Array, source: Array, factor: Array, target: Array
+) -> None:
+    plane = np.empty((1, factor.shape[1], factor.shape[2]), np.float32)
+    for z in range(start, stop):
+        for part in range(len(source)):
+            for y in range(factor.shape[1]):
+                for x in range(factor.shape[2]):
+                    plane[0, y, x] = source[part, z, y, x] * factor[z, y, x]
+            _mix_rows(0, len(first), first, weights, plane, target[part][z : z + 1])
 
 
 @kernel

@@ -3,8 +3,6 @@
 The displacement and the forces exist for only a few planes at a time, and so never leave the processor's cache.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from mrfreg.arrays import Array
@@ -30,36 +28,25 @@ class SplineWarp:
         self._narrowed = np.empty((3, depth, rows, width), np.float32)
         self._back_y.weights[:] *= np.float32(scale)
         self._chunk = 1 + _CHUNK_VOXELS // (height * width)
-        self._scratch = Scratch(*((self._chunk, count, width) for count in (3 * rows, 3 * height, height)))
+        self._scratch = Scratch(*((self._chunk, 3 * count, width) for count in (rows, height)))
 
     def __call__(self, coefficients: Array) -> Array:
         """The warped image, which the next call writes over."""
         widened, width = self._along_x(coefficients), self._warped.shape[2]
 
         def work(start: int, stop: int) -> None:
-            for first, last, (sheets, planes, _) in self._chunks(start, stop):
-                count = last - first
-                self._along_z.mix(widened.reshape(3, widened.shape[1], -1), sheets.reshape(3, count, -1), first)
-                self._along_y.mix(sheets.reshape(3 * count, -1, width), planes.reshape(3 * count, -1, width))
-                self._warp.planes(first, last, planes.reshape(3, count, -1), first, self._warped, self._slopes)
+            with self._scratch.borrowed() as arrays:
+                for first in range(start, stop, self._chunk):
+                    count = min(self._chunk, stop - first)
+                    sheets, planes = (array[:count].reshape(3, count, -1) for array in arrays)
+                    self._along_z.mix(widened.reshape(3, widened.shape[1], -1), sheets, first)
+                    self._along_y.mix(sheets.reshape(3 * count, -1, width), planes.reshape(3 * count, -1, width))
+                    self._warp.planes(first, first + count, planes, first, self._warped, self._slopes)
 
-        run_slabs(work, len(self._warped), least=self._chunk)
+        run_slabs(work, len(self._warped))
         return self._warped
 
     def back(self, derivative: Array) -> Array:
         """A cost's gradient by the coefficients, from its derivative by each voxel of the last warped image."""
-
-        def work(start: int, stop: int) -> None:
-            for first, last, (_, _, forces) in self._chunks(start, stop):
-                for slopes, narrowed in zip(self._slopes[:, first:last], self._narrowed[:, first:last], strict=True):
-                    self._back_y.mix(np.multiply(slopes, derivative[first:last], out=forces), narrowed)
-
-        run_slabs(work, len(derivative), least=self._chunk)
+        self._back_y.mix_products(self._slopes, derivative, self._narrowed)
         return self._back(self._narrowed)
-
-    def _chunks(self, start: int, stop: int) -> Iterator[tuple[int, int, list[Array]]]:
-        """A few planes at a time, with working arrays for them."""
-        with self._scratch.borrowed() as arrays:
-            for first in range(start, stop, self._chunk):
-                last = min(first + self._chunk, stop)
-                yield first, last, [array[: last - first] for array in arrays]

@@ -17,7 +17,7 @@ from mrfreg.models.likelihood import Likelihood
 from mrfreg.models.pair import Pair
 from mrfreg.mrf.energy import Energy, TableEnergy
 from mrfreg.mrf.quadratic import QuadraticEnergy, energy_of
-from mrfreg.mrf.solvers import Solver, fastpd, solver_named, takes_cliques
+from mrfreg.mrf.solvers import Solver, fastpd, solver_named, takes_cliques, trws
 from mrfreg.mrf.vectors import Differences
 from mrfreg.progress import Progress
 from mrfreg.regularizers import membrane
@@ -83,8 +83,10 @@ def _along_modes(problem: "LevelProblem", modes: Array, spline: Spline, scale: f
 
 def solver_for(own: DeformableSettings) -> Solver:
     def fastest(energy: Energy, start: Array) -> Array:
-        if energy.cliques or isinstance(energy, QuadraticEnergy):
-            return solver_named("expansion" if energy.cliques else "trws")(energy, start)
+        if energy.cliques:
+            return solver_named("expansion")(energy, start)
+        if isinstance(energy, QuadraticEnergy):  # a second sweep lowers the energy a little, and the error not at all
+            return trws.solve(energy, start, sweeps=1)
         if regularizer_named(own.regularizer).momentum:  # it advances by the tiny gains that FastPD would pass over
             return fastpd.solve(energy, start, tolerance=0)
         return fastpd.solve(energy, start)

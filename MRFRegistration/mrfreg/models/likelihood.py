@@ -9,6 +9,7 @@ from mrfreg.geometry.spline import Spline
 from mrfreg.measures import PRODUCT, Cells, measure_named
 from mrfreg.models.labels import LabelLevel
 from mrfreg.models.pair import Pair
+from mrfreg.parallel import run_slabs
 
 _STILL = np.zeros((1, 3))
 
@@ -38,19 +39,20 @@ class Likelihood:
         of its border, which can match anything better than real anatomy does.
         """
         unary, share = (self._shared_with_cover if vectors.ndim == 2 else self._own_with_cover)(spline, vectors)
-        share /= np.maximum(share[:, still, None], 1e-6)
-        now = unary[:, still, None].copy()
-        unary -= now
-        unary *= np.where(unary < 0, np.clip(2 * share - 1, 0, 1), 1)
-        unary += now
+
+        def discount(start: int, stop: int) -> None:
+            costs, cover = unary[start:stop], share[start:stop]
+            gains = np.maximum(costs[:, still, None] - costs, 0)
+            costs += gains * np.clip(2 - 2 * cover / np.maximum(cover[:, still, None], 1e-6), 0, 1)
+
+        run_slabs(discount, len(unary), least=1 + 50_000 // unary.shape[1])
         return unary
 
     def gradient(self, spline: Spline) -> Array:
         """Of the cost, by each node's displacement: (3, *nodes)."""
         force = np.empty((3, *self._grid.shape), np.float32)
-        force *= self._measure.slope(self._pair.pull(self._moving, self._grid, spline.on(self._grid), gradient=force))[
-            1
-        ]
+        warped = self._pair.pull(self._moving, self._grid, spline.on(self._grid), gradient=force)
+        force *= self._measure.slope(warped)[1]
         bases = Spline.zero(self._nodes).bases(self._grid)
         return Separable([basis.T / count for basis, count in zip(bases, self._cell, strict=True)])(force)
 

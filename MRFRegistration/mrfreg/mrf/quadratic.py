@@ -79,8 +79,8 @@ def _one_axis(source: Array, target: Array, penalty: Array, count: int, stride: 
 def _by_axis(
     messages: Array, edges: Array, counts: Array, steps: Array, offsets: Array, weights: Array, sign: np.float32
 ) -> None:
-    labels = messages.shape[1]
-    buffers, penalty = np.zeros((2, labels, _LANES), np.float32), np.zeros((labels * 2, _LANES), np.float32)
+    labels, widest = messages.shape[1], max(counts[0], counts[1], counts[2])
+    buffers, penalty = np.zeros((2, labels, _LANES), np.float32), np.zeros((2 * widest, _LANES), np.float32)
     for first in range(0, len(edges), _LANES):
         batch = edges[first : first + _LANES]
         for lane, edge in enumerate(batch):

@@ -4,6 +4,8 @@ Against folding: (floor - J)² / 2 under a floor. Against change of volume: (J +
 (log J)² / 2, and goes on as a straight line under the floor.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from mrfreg.arrays import Array
@@ -20,18 +22,21 @@ def add_gradient(coefficients: Array, spacing_mm: Array, folding: float, volume:
     """Adds the gradient of the two weighted penalties to `gradient`, and returns their sum."""
     _, depth, height, width = coefficients.shape
     area, layers = height * width, max(depth - 1, 1)
-    strides = np.array([area, width, 1]) * (np.array([depth, height, width]) > 1)
-    starts = (_CORNERS[:, None] * (1 - np.eye(3, dtype=int))) @ strides  # of the edge along each axis at each corner
-    is_cell = np.tile(np.arange(width) < max(width - 1, 1), height)[: area - strides[1] - strides[2]].astype(np.float32)
-    costs, rates, weights = (
-        np.zeros(layers),
-        (1 / spacing_mm).astype(np.float32),
-        np.array([2 * folding, 2 * volume], np.float32),
-    )
-    arguments = coefficients.reshape(3, -1), area, strides, starts, is_cell, rates, *weights, gradient.reshape(3, -1)
+    costs, rates, layout = np.zeros(layers), (1 / spacing_mm).astype(np.float32), _layout(depth, height, width)
+    weights = np.float32(2 * folding), np.float32(2 * volume)
+    arguments = coefficients.reshape(3, -1), area, *layout, rates, *weights, gradient.reshape(3, -1)
     for parity in (0, 1):  # neighbouring layers of cells share control points, so they take turns
         run_slabs(_push, (layers + 1 - parity) // 2, parity, *arguments, costs, least=1 + 4000 // area)
     return float(costs.sum())
+
+
+@lru_cache(8)
+def _layout(depth: int, height: int, width: int) -> tuple[Array, Array, Array]:
+    """Among flattened control points: the strides, where each corner's edges start, and which points start a cell."""
+    strides = np.array([height * width, width, 1]) * (np.array([depth, height, width]) > 1)
+    starts = (_CORNERS[:, None] * (1 - np.eye(3, dtype=int))) @ strides
+    is_cell = np.tile(np.arange(width) < max(width - 1, 1), height)[: height * width - strides[1] - strides[2]]
+    return strides, starts, is_cell.astype(np.float32)
 
 
 @helper

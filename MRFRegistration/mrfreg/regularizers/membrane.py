@@ -4,6 +4,8 @@ With s the squared norm of the gradient at a control point, its penalty is s / (
 half of s while strain is small, and growing as √s beyond a strain of 1 / sliding.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from mrfreg.arrays import Array
@@ -18,14 +20,20 @@ def add_gradient(
 
     `local` multiplies the weight at each control point (eq. 3.15).
     """
-    _, depth, _, width = coefficients.shape
+    _, depth, height, width = coefficients.shape
     planes, rates = coefficients.reshape(3, depth, -1), (1 / spacing_mm**2).astype(np.float32)
     give, costs = np.empty(planes.shape[1:], np.float32), np.empty(depth)
-    inside_row = np.tile(np.arange(width) < width - 1, planes.shape[2] // width).astype(np.float32)
-    local = np.ones((1, planes.shape[2]), np.float32) if local is None else local.reshape(depth, -1)
+    inside_row, ones = _plane_masks(height, width)
+    local = ones if local is None else local.reshape(depth, -1)
     run_slabs(_tension, depth, planes, rates, width, inside_row, np.float32(sliding**2), local, give, costs)
     run_slabs(_pull, depth, planes, rates * np.float32(weight), width, inside_row, give, gradient.reshape(planes.shape))
     return weight * float(costs.sum())
+
+
+@lru_cache(8)
+def _plane_masks(height: int, width: int) -> tuple[Array, Array]:
+    """Along a flattened plane: whether the next control point is in the same row, and a row of ones."""
+    return np.tile(np.arange(width) < width - 1, height).astype(np.float32), np.ones((1, height * width), np.float32)
 
 
 @helper
