@@ -39,10 +39,13 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/api/__init__.py
   mrfreg/api/atlases.py
   mrfreg/api/batches.py
+  mrfreg/api/carrying.py
   mrfreg/api/flow.py
   mrfreg/api/groups.py
   mrfreg/api/pairs.py
+  mrfreg/api/priors.py
   mrfreg/api/radiographs.py
+  mrfreg/api/runs.py
   mrfreg/applications/__init__.py
   mrfreg/applications/carry.py
   mrfreg/applications/evidence.py
@@ -64,6 +67,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/applications/groups/starts.py
   mrfreg/applications/groups/stitching.py
   mrfreg/applications/groups/template.py
+  mrfreg/applications/inputs.py
   mrfreg/applications/learning.py
   mrfreg/applications/limits.py
   mrfreg/applications/phantom.py
@@ -96,12 +100,14 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/geometry/intensity.py
   mrfreg/geometry/mesh.py
   mrfreg/geometry/plain.py
+  mrfreg/geometry/preparation.py
   mrfreg/geometry/resample.py
   mrfreg/geometry/sampling.py
   mrfreg/geometry/scan.py
   mrfreg/geometry/scratch.py
   mrfreg/geometry/separable.py
   mrfreg/geometry/spline.py
+  mrfreg/geometry/spline_points.py
   mrfreg/geometry/spline_warp.py
   mrfreg/geometry/transform.py
   mrfreg/io/__init__.py

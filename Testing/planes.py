@@ -5,10 +5,11 @@ from scipy import ndimage
 
 from mrfreg import presets
 from mrfreg.applications import learning
+from mrfreg.applications.inputs import Inputs
 from mrfreg.applications.phantom import Head
-from mrfreg.applications.register import Inputs, Registration
+from mrfreg.applications.register import Registration
 from mrfreg.geometry.grid import Grid, Image
-from mrfreg.geometry.scan import prepare
+from mrfreg.geometry.preparation import prepare
 from mrfreg.models.landmarks import PointPairs
 
 GRID = Grid((1, 208, 176), np.array([[0, 0, 1, -87.5], [0, 1, 0, -103.5], [1, 0, 0, 22], [0, 0, 0, 1]], float))

@@ -158,10 +158,8 @@ def _members(names: Sequence[str], answer: dict[str, Any]) -> list[str]:
 
 def _scores(names: Sequence[str], answer: dict[str, Any]) -> list[str]:
     """Makes their table, and returns the doubts."""
-    table, standings = (
-        new_node("vtkMRMLTableNode", "Outlier scores"),
-        list(zip(names, answer["standings"], strict=True)),
-    )
+    table = new_node("vtkMRMLTableNode", "Outlier scores")
+    standings = list(zip(names, answer["standings"], strict=True))
     for title in ("Volume", "Outlier score", "Doubts"):
         table.AddColumn().SetName(title)
     for name, one in standings:

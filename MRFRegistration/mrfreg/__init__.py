@@ -8,9 +8,11 @@ from mrfreg.errors import Cancelled, DoubtfulResult, InputError, Stopped
 if TYPE_CHECKING:
     from mrfreg.api.atlases import build_atlas, segment
     from mrfreg.api.batches import batch
+    from mrfreg.api.carrying import apply
     from mrfreg.api.flow import flow
     from mrfreg.api.groups import congeal, join_group, register_sequence, stitch
-    from mrfreg.api.pairs import apply, evaluate, learn_prior, register
+    from mrfreg.api.pairs import evaluate, register
+    from mrfreg.api.priors import learn_prior
     from mrfreg.api.radiographs import register_radiographs
     from mrfreg.result import Result
 
@@ -35,12 +37,12 @@ __all__ = [
     "segment",
     "stitch",
 ]
-_HOMES = ("api.pairs", "api.groups", "api.atlases", "api.batches", "api.flow", "api.radiographs")
+_HOMES = ("pairs", "carrying", "priors", "groups", "atlases", "batches", "flow", "radiographs")
 
 
 def __getattr__(name: str) -> Any:
     """Imports the engine on first use, so that help, presets and the Slicer panel load without numba."""
     for home in _HOMES * (name in __all__):
-        if hasattr(module := import_module(f"{__name__}.{home}"), name):
+        if hasattr(module := import_module(f"{__name__}.api.{home}"), name):
             return getattr(module, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

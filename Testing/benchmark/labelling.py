@@ -10,7 +10,8 @@ from scipy import ndimage, stats
 import mrfreg
 from benchmark.common import FOLDER, load_cases
 from mrfreg import presets
-from mrfreg.applications.register import Inputs, Registration
+from mrfreg.applications.inputs import Inputs
+from mrfreg.applications.register import Registration
 from mrfreg.geometry.grid import map_points
 from mrfreg.geometry.spline import Spline, control_grid
 from mrfreg.io.images import read_image

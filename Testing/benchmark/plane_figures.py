@@ -8,7 +8,8 @@ import numpy as np
 import planes
 from benchmark.common import FOLDER, load_cases
 from mrfreg import presets
-from mrfreg.applications.register import Inputs, Registration
+from mrfreg.applications.inputs import Inputs
+from mrfreg.applications.register import Registration
 from mrfreg.geometry.resample import resample
 from mrfreg.geometry.spline import Spline
 from mrfreg.geometry.transform import Transform

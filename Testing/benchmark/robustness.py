@@ -4,7 +4,8 @@ from scipy.spatial.transform import Rotation
 
 from benchmark.common import FOLDER, load_cases
 from mrfreg import presets
-from mrfreg.applications.register import Inputs, Registration
+from mrfreg.applications.inputs import Inputs
+from mrfreg.applications.register import Registration
 from mrfreg.geometry.grid import Grid, Image, map_points
 from mrfreg.io.images import read_image
 from mrfreg.io.points import read_points

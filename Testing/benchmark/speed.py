@@ -12,8 +12,9 @@ import SimpleITK as sitk
 from benchmark.common import FOLDER, load_cases, run_register
 from benchmark.peers import timed
 from mrfreg import presets, process
+from mrfreg.applications.inputs import Inputs
 from mrfreg.applications.phantom import demo_pair
-from mrfreg.applications.register import Inputs, Registration
+from mrfreg.applications.register import Registration
 from mrfreg.geometry.grid import Grid
 from mrfreg.geometry.sampling import Warp
 from mrfreg.geometry.scan import Level

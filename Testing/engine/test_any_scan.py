@@ -12,7 +12,7 @@ from heads import MOVED, STILL, WARPED, error_mm, itk, placed, register, scan
 from mrfreg import presets
 from mrfreg.applications import limits, phantom
 from mrfreg.applications.phantom import Head, rigid_motion
-from mrfreg.geometry import scan as scans
+from mrfreg.geometry import preparation
 from mrfreg.geometry.grid import Grid, Image, map_points
 from mrfreg.geometry.transform import Transform
 from mrfreg.io.itk import to_itk_transform
@@ -290,7 +290,7 @@ def test_points_that_contradict_the_images_are_doubtful():
 
 
 def test_a_scan_too_large_to_hold_is_worked_on_in_blocks(monkeypatch):
-    monkeypatch.setattr(scans, "_MOST_VOXELS", 300_000)
+    monkeypatch.setattr(preparation, "_MOST_VOXELS", 300_000)
     fixed = scan(STILL, "ct", (1.5, 1.5, 3.0))
     result = register(fixed, scan(WARPED, "t1"))
     assert result.scans[0].values.size <= 300_000
@@ -299,7 +299,7 @@ def test_a_scan_too_large_to_hold_is_worked_on_in_blocks(monkeypatch):
 
 
 def test_a_body_sized_scan_gets_a_coarser_working_resolution():
-    body = scans.prepare(placed(scan(STILL, "ct"), np.diag([2.2, 2.2, 5, 1])), "fixed")
+    body = preparation.prepare(placed(scan(STILL, "ct"), np.diag([2.2, 2.2, 5, 1])), "fixed")
     settings = limits.fitted(presets.load("brain"), body, body)
     assert settings.polish.voxel_mm > 2.5
     assert settings.deformable.levels == 1

@@ -8,7 +8,7 @@ from heads import STILL, WARPED, register, scan
 from mrfreg import InputError
 from mrfreg.applications.uncertainty import uncertainty
 from mrfreg.geometry.grid import Image
-from mrfreg.geometry.scan import prepare
+from mrfreg.geometry.preparation import prepare
 from mrfreg.geometry.spline import Spline, control_grid
 from mrfreg.geometry.transform import Transform
 from mrfreg.models.labels import FLUID_REACH, label_levels

@@ -15,7 +15,7 @@ import planes
 from commands import mrfreg as command
 from mrfreg.geometry.grid import Grid
 from mrfreg.geometry.mesh import Mesh
-from mrfreg.geometry.scan import prepare
+from mrfreg.geometry.preparation import prepare
 from mrfreg.models.mesh import LEAST_VOLUME, Bent, MeshProblem
 from mrfreg.models.pair import Pair
 from mrfreg.regularizers import simplices

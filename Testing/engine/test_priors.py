@@ -8,7 +8,7 @@ import mrfreg
 import planes
 from mrfreg.applications import learning
 from mrfreg.applications.phantom import rigid_motion
-from mrfreg.geometry.scan import prepare
+from mrfreg.geometry.preparation import prepare
 from mrfreg.geometry.spline import Spline, control_grid
 from mrfreg.geometry.transform import Transform
 from mrfreg.io.itk import to_itk_transform

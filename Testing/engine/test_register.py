@@ -8,8 +8,9 @@ import mrfreg
 from heads import MOVED, QUICK, STILL, WARPED, error_mm, itk, placed, register, scan
 from mrfreg import presets
 from mrfreg.applications import phantom
+from mrfreg.applications.inputs import Inputs
 from mrfreg.applications.phantom import Head, rigid_motion
-from mrfreg.applications.register import Inputs, Registration
+from mrfreg.applications.register import Registration
 from mrfreg.geometry.grid import Grid, Image, map_points
 from mrfreg.geometry.transform import Transform
 from mrfreg.io.itk import to_itk_transform

@@ -50,10 +50,8 @@ class Checking:
         if self._transform.follow(state["transform"]):
             self._recheck()
         offer(ui.view, VIEWS, state["view"])
-        ui.opacity.value, ui.opacity.enabled = (
-            state["opacity"],
-            state["view"] == "blend" and None not in (state["fixed"], state["moving"]),
-        )
+        ui.opacity.value = state["opacity"]
+        ui.opacity.enabled = state["view"] == "blend" and None not in (state["fixed"], state["moving"])
         for widget in (ui.view, ui.measure, ui.save_report, ui.accept_result, ui.reject_result):
             widget.enabled = state.has_result and self._context.call is None
         if state["view"] != "flicker" or not state.has_result:

@@ -25,10 +25,8 @@ def build_atlas(
     progress: Listener | None = None,
 ) -> GroupResult:  # fmt: skip
     """Writes the folder `output`. Unless `with_scans` is False, it holds the training scans, which fusion needs."""
-    lists, resolved = (
-        (frames.read_images(images), frames.read_images(labels, "label map")),
-        presets.resolve(preset, settings),
-    )
+    lists = frames.read_images(images), frames.read_images(labels, "label map")
+    resolved = presets.resolve(preset, settings)
     _check_order(images, labels)
     destination.check(Path(output), [], [])
     check_place(Path(output))

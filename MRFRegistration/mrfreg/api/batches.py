@@ -46,20 +46,14 @@ def batch(
     progress: Listener | None = None,
 ) -> list[Entry]:  # fmt: skip
     """Each pair gets a folder in `output`, beside summary.csv. A finished pair is redone only if its inputs changed."""
-    folder, rows, usual = (
-        Path(output).absolute(),
-        read_rows(Path(table)),
-        presets.resolve(preset, settings, model, measure),
-    )
+    folder, rows = Path(output).absolute(), read_rows(Path(table))
+    usual = presets.resolve(preset, settings, model, measure)
     wanted, sources = outputs.chosen(write), {Path(table), *(path for row in rows for path in row.files.values())}
     destination.check(folder, [SUMMARY], sources)
 
     def task(row: Row) -> tuple[Row, Settings, Path, list[str]]:
-        own = (
-            row.preset
-            if row.preset.lower() in presets.NAMES or "." not in row.preset
-            else Path(table).parent / row.preset
-        )
+        is_named = row.preset.lower() in presets.NAMES or "." not in row.preset
+        own = row.preset if is_named else Path(table).parent / row.preset
         try:
             destination.check(folder / row.folder, [file for name in wanted for file in outputs.FILES[name]], sources)
             return row, presets.resolve(own, settings, model, measure) if own else usual, folder / row.folder, wanted

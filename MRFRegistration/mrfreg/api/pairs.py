@@ -1,36 +1,24 @@
-"""Registering a pair, and using and checking the result."""
+"""Registering a pair, and checking the result."""
 
-import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
-
-import numpy as np
-import SimpleITK as sitk
 
 from mrfreg import presets
-from mrfreg.applications import carry, evidence, learning, qa
-from mrfreg.applications.register import Inputs, Registration
-from mrfreg.arrays import Array
+from mrfreg.api.runs import Run, mapping_of, run_behind
+from mrfreg.applications import evidence, qa
+from mrfreg.applications.inputs import Inputs
+from mrfreg.applications.register import Registration
 from mrfreg.errors import InputError, warn_of
 from mrfreg.geometry.grid import Image
-from mrfreg.geometry.intensity import looks_like_labels
-from mrfreg.geometry.resample import resample
-from mrfreg.geometry.scan import prepare
-from mrfreg.geometry.transform import Transform
-from mrfreg.io import destination, itk
-from mrfreg.io.images import ImageSource, read_channels, read_image
-from mrfreg.io.points import POINT_SUFFIXES, PointSource, read_points
-from mrfreg.io.priors import read_prior, write_prior
-from mrfreg.io.stored import doubts_about
-from mrfreg.io.text import read_json
+from mrfreg.geometry.preparation import prepare
+from mrfreg.io.images import ImageSource, read_image
+from mrfreg.io.points import PointSource, read_points
+from mrfreg.io.priors import read_prior
 from mrfreg.io.transforms import TransformSource, read_transform
 from mrfreg.models.landmarks import PointPairs
 from mrfreg.progress import Listener
 from mrfreg.result import Result
-from mrfreg.settings import Settings
 from mrfreg.threads import using_threads
 
 
@@ -59,13 +47,8 @@ def register(
 ) -> Result:
     """Aligns `moving` to `fixed`. `settings` changes the preset, as in {"stiffness": 2}. Raises InputError."""
     resolved = presets.resolve(preset, settings, model, measure, solver)
-    maps = dict(
-        zip(
-            Inputs.MAPS,
-            (fixed_mask, moving_mask, fixed_ignore, moving_ignore, rigid, stiffness_map, layers),
-            strict=True,
-        )
-    )
+    given = fixed_mask, moving_mask, fixed_ignore, moving_ignore, rigid, stiffness_map, layers
+    maps = dict(zip(Inputs.MAPS, given, strict=True))
     with using_threads(threads):
         images = _read_pair(fixed, moving)
         inputs = Inputs(
@@ -87,46 +70,6 @@ def register(
         qa.Checks(guidance=tuple(inputs.guidance), layers=inputs.layers),
         sources=sources,
     )
-
-
-def apply(
-    transform: TransformSource | Result,
-    source: ImageSource | Array,
-    reference: ImageSource | None = None,
-    *,
-    inverse: bool = False,
-    labels: bool = False,
-    grid: str = "reference",
-) -> sitk.Image | Array:
-    """Carries an image or points from the moving scan to the fixed one, or with `inverse` from fixed to moving.
-
-    An image comes back on the grid of `reference`, or with `grid` on a "fine" or "whole" one like it.
-    A label map is recognised as one; `labels` insists on it.
-    """
-    mapping = _mapping(transform)
-    if run := _run_behind(transform, mapping):
-        warn_of(run.doubts)
-    if is_points(source):
-        positions = read_points(source, "point list", 2 if mapping.is_planar else 3).positions
-        positions = mapping.to_moving(positions) if inverse else mapping.to_fixed(positions)
-        if reference is not None and not read_channels(reference, "reference image")[0].grid.contains(positions).any():
-            raise InputError("No point lands in the reference: check the direction, and which scan is which.")
-        return positions
-    if reference is None:
-        raise InputError("Carrying an image needs a reference image, whose grid the result takes.")
-    target, channels = read_channels(reference, "reference image")[0], read_channels(source, "input image")
-    labels = labels or (len(channels) == 1 and looks_like_labels(channels[0].values))
-    if not carry.reaches(channels[0].grid, target.grid, mapping, inverse):
-        raise InputError("Nothing of the input lands on the reference: check the direction, and which scan is which.")
-    onto = carry.output_grid(grid, target.grid, channels[0].grid, mapping, inverse)
-    carried = [resample(channel, mapping, onto, labels, inverse).values for channel in channels]
-    return itk.to_itk_image(np.stack(carried, -1) if len(carried) > 1 else carried[0], onto, target.dimension)
-
-
-def is_points(source: object) -> bool:
-    if isinstance(source, str | PathLike):
-        return Path(source).suffix.lower() in POINT_SUFFIXES
-    return not isinstance(source, sitk.Image)
 
 
 def evaluate(
@@ -152,64 +95,16 @@ def evaluate(
         structures.append(
             qa.Structures(read_image(fixed_labels, "fixed label map"), read_image(moving_labels, "moving label map"))
         )
-    mapping, images = _mapping(transform), _read_pair(fixed, moving)
+    mapping, images = mapping_of(transform), _read_pair(fixed, moving)
     points = _point_pairs(fixed_points, moving_points, images[0].dimension)
     scans = prepare(images[0], "fixed"), prepare(images[1], "moving")
-    run = _run_behind(transform, mapping) or _Run(tuple(evidence.doubts_of(*scans, mapping)))
+    run = run_behind(transform, mapping) or Run(tuple(evidence.doubts_of(*scans, mapping)))
     regions = run.layers if layers is None else read_image(layers, "map of layers")
-    checks = qa.Checks(points, tuple(structures), None if reverse is None else _mapping(reverse), run.guidance, regions)
+    checks = qa.Checks(
+        points, tuple(structures), None if reverse is None else mapping_of(reverse), run.guidance, regions
+    )
     sources = fixed, moving, transform, fixed_points, moving_points, fixed_labels, moving_labels, layers, reverse
     return Result(images, scans, mapping, run.doubts, run.settings, checks, sources=sources)
-
-
-def learn_prior(
-    fixed: ImageSource,
-    examples: Sequence[TransformSource | Result],
-    output: str | PathLike[str],
-    *,
-    grid_spacing_mm: float | None = None,
-) -> Path:
-    """Learns how things deform from `examples`, registrations to `fixed`, and writes a file for `register(prior=)`."""
-    path = Path(output)
-    destination.check(path.parent, [path.name], [fixed, *examples])
-
-    def sound(number: int, example: TransformSource | Result) -> Transform:
-        mapping = _mapping(example)
-        if (run := _run_behind(example, mapping)) and run.doubts:
-            raise InputError(f"Example {number} is doubtful, so leave it out: {run.doubts[0]}")
-        return mapping
-
-    scan = prepare(read_image(fixed, "fixed image"), "fixed")
-    write_prior(learning.learn(scan, map(sound, itertools.count(1), examples), grid_spacing_mm), path)
-    return path
-
-
-@dataclass(frozen=True)
-class _Run:
-    doubts: tuple[str, ...]
-    settings: Settings | None = None
-    guidance: tuple[str, ...] = ()
-    layers: Image | None = None
-
-
-def _run_behind(source: TransformSource | Result, mapping: Transform) -> _Run | None:
-    """What is known of the run that made a transform: for a file, from the report beside it if that is about it."""
-    if isinstance(source, Result):
-        return _Run(source.doubts, source.settings, source.checks.guidance, source.checks.layers)
-    if isinstance(source, sitk.Transform):
-        return None
-    if doubts := doubts_about(Path(source), mapping):
-        return _Run(doubts)
-    if not (path := Path(source).with_name("report.json")).is_file():
-        return None
-    stored = read_json(path, "report beside the transform")
-    if not isinstance(stored, dict) or stored.get("transform_digest") != mapping.digest() or not stored.get("settings"):
-        return None
-    return _Run(tuple(stored["doubts"]), presets.from_stored(stored), tuple(stored["figures"]["guided_by"]))
-
-
-def _mapping(transform: TransformSource | Result) -> Transform:
-    return transform.mapping if isinstance(transform, Result) else read_transform(transform)
 
 
 def _read_pair(fixed: ImageSource, moving: ImageSource) -> tuple[Image, Image]:

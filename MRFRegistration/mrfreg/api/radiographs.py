@@ -9,7 +9,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from mrfreg.errors import InputError, warn_of
-from mrfreg.geometry.scan import prepare
+from mrfreg.geometry.preparation import prepare
 from mrfreg.geometry.transform import Transform
 from mrfreg.io import destination, itk, stored
 from mrfreg.io.images import ImageSource, read_image

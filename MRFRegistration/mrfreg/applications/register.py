@@ -3,23 +3,24 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from mrfreg.applications import evidence, limits
+from mrfreg.applications.inputs import Inputs
 from mrfreg.arrays import Array
-from mrfreg.errors import InputError, Stopped
+from mrfreg.errors import Stopped
 from mrfreg.geometry import folding
 from mrfreg.geometry.cutout import reconciled
 from mrfreg.geometry.grid import Image
-from mrfreg.geometry.scan import Scan, prepare
+from mrfreg.geometry.preparation import prepare
+from mrfreg.geometry.scan import Scan
 from mrfreg.geometry.transform import Transform
 from mrfreg.models import ffd, layers, likeness, mesh, polish, start
 from mrfreg.models.alignment import align, focus
 from mrfreg.models.landmarks import PointPairs
 from mrfreg.models.pair import Pair
-from mrfreg.models.prior import Prior
 from mrfreg.models.tissue import Tissue
 from mrfreg.progress import Listener, Progress, Update
 from mrfreg.settings import LinearSettings, PolishSettings, Settings
@@ -27,55 +28,6 @@ from mrfreg.settings import LinearSettings, PolishSettings, Settings
 Kept = TypeVar("Kept")
 _BEFORE_SPLINE = 0.05
 """Points that a spline will honour pull the linear stage only this hard, so that one local fix moves nothing else."""
-
-
-@dataclass(frozen=True, eq=False)
-class Inputs:
-    """Only the non-zero voxels of a mask count, and those of an ignore mask do not. Maps may lie on any grid."""
-
-    MAPS: ClassVar = {
-        "fixed_mask": "fixed mask",
-        "moving_mask": "moving mask",
-        "fixed_ignore": "fixed region to ignore",
-        "moving_ignore": "moving region to ignore",
-        "rigid": "map of rigid regions",
-        "stiffness_map": "stiffness map",
-        "layers": "map of layers",
-    }
-
-    fixed: Image
-    moving: Image
-    fixed_mask: Image | None = None
-    moving_mask: Image | None = None
-    fixed_ignore: Image | None = None
-    moving_ignore: Image | None = None
-    rigid: Image | None = None
-    stiffness_map: Image | None = None
-    layers: Image | None = None
-    initial: Transform | None = None
-    points: PointPairs | None = None
-    prior: Prior | None = None
-
-    @property
-    def guidance(self) -> list[str]:
-        """What the user gave beside the scans, in words."""
-        given = [words for name, words in self.MAPS.items() if getattr(self, name)] + ["a start"] * bool(self.initial)
-        given += ["a learned prior"] * bool(self.prior)
-        return given + ([f"steering point pairs ({len(self.points.fixed)})"] if self.points else [])
-
-    def check_model(self, model: str) -> None:
-        if self.layers and model == "bspline":
-            raise InputError("A B-spline cannot slide: with a map of layers, choose the model mesh.")
-        if model == "mesh" and (self.points or self.rigid or self.stiffness_map or self.prior):
-            raise InputError("The mesh model takes no steering points, rigid regions, stiffness map or prior.")
-
-    def swapped(self) -> "Inputs":
-        """For registering the other way round. What describes the fixed scan's tissue is left behind."""
-        initial = Transform(np.linalg.inv(self.initial.matrix)) if self.initial else None
-        masks = self.moving_mask, self.fixed_mask, self.moving_ignore, self.fixed_ignore
-        return Inputs(
-            self.moving, self.fixed, *masks, initial=initial, points=self.points.swapped() if self.points else None
-        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,22 +27,22 @@ def apply(
     transform: Path, source: Path, output: Path, reference: Path | None, inverse: bool, labels: bool, grid: str
 ) -> int:
     """Carry an image, label map or point list from the moving scan to the fixed one."""
-    from mrfreg.api import pairs
+    from mrfreg.api import carrying
     from mrfreg.io import images, points
 
     destination.check(output.parent, [output.name], [transform, source, reference])
-    if pairs.is_points(source) != pairs.is_points(output):
+    if carrying.is_points(source) != carrying.is_points(output):
         kind = (
             "points go to .csv, .fcsv or .mrk.json"
-            if pairs.is_points(source)
+            if carrying.is_points(source)
             else "an image goes to .nii.gz, .nrrd or .mha"
         )
         raise InputError(f"The output's name does not suit the input: {kind}.")
     with warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always", DoubtfulResult)
-        carried = pairs.apply(transform, source, reference, inverse=inverse, labels=labels, grid=grid)
+        carried = carrying.apply(transform, source, reference, inverse=inverse, labels=labels, grid=grid)
     with destination.staged(output.parent) as scratch:
-        if pairs.is_points(source):
+        if carrying.is_points(source):
             points.write_points(
                 replace(points.read_points(source, "point list", 2), positions=carried), scratch / output.name
             )

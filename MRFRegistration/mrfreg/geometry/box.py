@@ -42,14 +42,8 @@ def _box_mean(start: int, stop: int, source: Array, target: Array, shape: Array,
         result = target[job * area : (job + 1) * area]
         for axis in range(3):
             if axis == 0:
-                total, values, first, stride, least, most = (
-                    tall[rim : rim + area],
-                    source,
-                    job * area,
-                    area,
-                    bottom,
-                    bottom + (depth - 1) * area,
-                )
+                total, values, first, stride = tall[rim : rim + area], source, job * area, area
+                least, most = bottom, bottom + (depth - 1) * area
             elif axis == 1:
                 for n in range(rim):  # repeat the first and the last row outwards
                     tall[rim - 1 - n], tall[rim + area + n] = tall[rim - 1 - n + width], tall[rim + area + n - width]

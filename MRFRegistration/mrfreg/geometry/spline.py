@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mrfreg.arrays import Array
+from mrfreg.geometry import spline_points
 from mrfreg.geometry.grid import Grid, map_points
 from mrfreg.geometry.separable import Separable
-from mrfreg.jit import helper, kernel
 from mrfreg.parallel import run_slabs
 
 
@@ -80,26 +80,18 @@ class Spline:
 
     def _evaluated(self, points: Array) -> Array:
         index, found = map_points(self.grid.inverse, points), np.empty((len(points), 4))
-        run_slabs(
-            _evaluate, len(index), self.coefficients, self.IS_LINEAR, self.grid.spacing_mm, index, found, least=1024
-        )
+        run_slabs(spline_points.evaluate, len(index), *self._for_kernels, index, found, least=1024)
         return found
+
+    @property
+    def _for_kernels(self) -> tuple[Array, bool, Array]:
+        return self.coefficients, self.IS_LINEAR, self.grid.spacing_mm
 
     def undo(self, points: Array, starts: Array | None = None) -> tuple[Array, Array]:
         """The world points that the deformation takes to `points` (n, 3), and how far each misses in millimetres."""
         targets = map_points(self.grid.inverse, points)
         found, residual_mm = map_points(self.grid.inverse, points if starts is None else starts), np.empty(len(targets))
-        run_slabs(
-            _invert,
-            len(targets),
-            self.coefficients,
-            self.IS_LINEAR,
-            self.grid.spacing_mm,
-            targets,
-            found,
-            residual_mm,
-            least=1024,
-        )
+        run_slabs(spline_points.invert, len(targets), *self._for_kernels, targets, found, residual_mm, least=1024)
         return map_points(self.grid.matrix, found), residual_mm
 
     def refitted(self, grid: Grid) -> "Spline":
@@ -135,93 +127,3 @@ class Spline:
             coefficients = coefficients.take(source, axis + 1)
             coefficients *= envelope.reshape(-1, *[1] * (2 - axis))
         return Spline(self.grid.window(-before, coefficients.shape[1:]), coefficients)
-
-
-@helper
-def _value_and_slopes(
-    coefficients: Array, is_linear: bool, index: Array, weights: Array, nodes: Array, out: Array
-) -> None:
-    """Fills `out` (3, 4) with each component's derivatives by the three indices, and then its value."""
-    for axis in range(3):
-        below = np.floor(index[axis])
-        t = index[axis] - below
-        s = 1 - t
-        w, d = weights[0, axis], weights[1, axis]
-        w[0], w[1], w[2], w[3] = s * s * s / 6, 2 / 3 - t * t * (1 - t / 2), 2 / 3 - s * s * (1 - s / 2), t * t * t / 6
-        d[0], d[1], d[2], d[3] = -s * s / 2, t * (1.5 * t - 2), s * (2 - 1.5 * s), t * t / 2
-        if is_linear:
-            w[0], w[1], w[2], w[3], d[0], d[1], d[2], d[3] = 0, s, t, 0, 0, -1, 1, 0
-        for tap in range(4):
-            nodes[axis, tap] = min(max(below + tap - 1, 0), coefficients.shape[axis + 1] - 1)
-    for component in range(3):
-        value = by_z = by_y = by_x = 0.0
-        for i in range(4):
-            for j in range(4):
-                along = slope = 0.0
-                for k in range(4):
-                    coefficient = coefficients[component, nodes[0, i], nodes[1, j], nodes[2, k]]
-                    along += weights[0, 2, k] * coefficient
-                    slope += weights[1, 2, k] * coefficient
-                value += weights[0, 0, i] * weights[0, 1, j] * along
-                by_z += weights[1, 0, i] * weights[0, 1, j] * along
-                by_y += weights[0, 0, i] * weights[1, 1, j] * along
-                by_x += weights[0, 0, i] * weights[0, 1, j] * slope
-        out[component, 0], out[component, 1], out[component, 2], out[component, 3] = by_z, by_y, by_x, value
-
-
-@helper
-def _determinant(m: Array, a: int, b: int, c: int) -> float:
-    """Of columns a, b and c."""
-    return (  # type: ignore[no-any-return]
-        m[0, a] * (m[1, b] * m[2, c] - m[1, c] * m[2, b])
-        - m[0, b] * (m[1, a] * m[2, c] - m[1, c] * m[2, a])
-        + m[0, c] * (m[1, a] * m[2, b] - m[1, b] * m[2, a])
-    )
-
-
-@kernel
-def _evaluate(
-    start: int, stop: int, coefficients: Array, is_linear: bool, spacing_mm: Array, index: Array, found: Array
-) -> None:
-    weights, nodes, local = np.empty((2, 3, 4)), np.empty((3, 4), np.uint32), np.empty((3, 4))
-    for n in range(start, stop):
-        _value_and_slopes(coefficients, is_linear, index[n], weights, nodes, local)
-        for axis in range(3):
-            found[n, axis] = local[axis, 3]
-            local[axis, axis] += spacing_mm[axis]
-        found[n, 3] = _determinant(local, 0, 1, 2) / (spacing_mm[0] * spacing_mm[1] * spacing_mm[2])
-
-
-@kernel
-def _invert(
-    start: int, stop: int, coefficients: Array, is_linear: bool, spacing_mm: Array, targets: Array, found: Array,
-    residual_mm: Array,
-) -> None:  # fmt: skip
-    """Newton's method on index + displacement(index) = target, from `found`, in steps of at most a control cell."""
-    weights, nodes, local = np.empty((2, 3, 4)), np.empty((3, 4), np.uint32), np.empty((3, 4))
-    trial, step = np.empty(3), np.zeros(3)
-    for n in range(start, stop):
-        best, length = 1e30, 0.0
-        for _ in range(200):
-            for axis in range(3):
-                trial[axis] = found[n, axis] - length * step[axis]
-            _value_and_slopes(coefficients, is_linear, trial, weights, nodes, local)
-            miss = 0.0
-            for axis in range(3):
-                local[axis, axis] += spacing_mm[axis]
-                local[axis, 3] += (trial[axis] - targets[n, axis]) * spacing_mm[axis]
-                miss += local[axis, 3] ** 2
-            if miss >= best and length > 1e-3:
-                length /= 2
-                continue
-            best = miss
-            for axis in range(3):
-                found[n, axis] = trial[axis]
-            if best < 1e-8:
-                break
-            volume = max(_determinant(local, 0, 1, 2), 1e-9)
-            step[0] = _determinant(local, 3, 1, 2) / volume
-            step[1] = _determinant(local, 0, 3, 2) / volume
-            step[2] = _determinant(local, 0, 1, 3) / volume
-            length = 1 / max(1.0, abs(step[0]), abs(step[1]), abs(step[2]))
-        residual_mm[n] = np.sqrt(best)

@@ -21,10 +21,8 @@ class SplineWarp:
         self._warp, self._along_z, self._along_y, self._back_y = warp, *map(Band.of, (*bases[:2], bases[1].T))
         self._along_x = Separable([None, None, bases[2]], reuse=True)
         self._back = Separable([bases[0].T, None, bases[2].T], reuse=True)
-        self._warped, self._slopes = (
-            np.empty((depth, height, width), np.float32),
-            np.empty((3, depth, height, width), np.float32),
-        )
+        self._warped = np.empty((depth, height, width), np.float32)
+        self._slopes = np.empty((3, depth, height, width), np.float32)
         self._narrowed = np.empty((3, depth, rows, width), np.float32)
         self._back_y.weights[:] *= np.float32(scale)
         self._chunk = 1 + _CHUNK_VOXELS // (height * width)

@@ -58,11 +58,8 @@ def read_folder(folder: Path, role: str) -> Image | sitk.Image:
     if len(slices) > 1:
         origin, step, planes = _lattice(positions, normal, role)
     else:
-        origin, step, planes = (
-            positions[0],
-            normal * float(slices[0].header.get("SliceThickness") or 1),
-            np.zeros(1, int),
-        )
+        origin, planes = positions[0], np.zeros(1, int)
+        step = normal * float(slices[0].header.get("SliceThickness") or 1)
     matrix = np.eye(4)
     matrix[:3] = np.column_stack([step, spacings[0, 0] * down_column, spacings[0, 1] * along_row, origin])
     grid = Grid((int(planes[-1]) + 1, *sizes.pop()), matrix)

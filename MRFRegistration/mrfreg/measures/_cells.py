@@ -132,11 +132,8 @@ def _sum_cells(
             for x in range(run):
                 total[x] = 0
             for z in range(i * depth, (i + 1) * depth):
-                here, share, there = (
-                    fixed[z, first:],
-                    weight[z, first:],
-                    moving[z * height * width + first + offsets[label] :],
-                )
+                here, share = fixed[z, first:], weight[z, first:]
+                there = moving[z * height * width + first + offsets[label] :]
                 for x in range(run):
                     total[x] += share[x] * _voxel_cost(here[x], there[x], kind, table)
             for x in range(len(line)):

@@ -137,12 +137,8 @@ def _slopes(
                     products[x] = kept * products[x] + there[x] * here[x]
         for y in range(rows):
             _window_row(plane, y, radii, width, column, sums)
-            terms, own_mean, own_variance, used = (
-                ring[z % taps, y],
-                fixed_mean[z, y],
-                fixed_variance[z, y],
-                weight[z, y],
-            )
+            terms, used = ring[z % taps, y], weight[z, y]
+            own_mean, own_variance = fixed_mean[z, y], fixed_variance[z, y]
             for x in range(width):
                 mean = share * first[x]
                 variance = max(share * second[x] - mean * mean, np.float32(0)) + floor

@@ -185,10 +185,8 @@ def _channel_slopes(
                 by_mean[n] -= direct * exponent
                 by_least[n] += direct * exponent - direct
         for channel in range(12):
-            distances, out = (
-                maps[channel // 2, first + starts[channel] :],
-                by_channel[channel, first + _BORDER * area :],
-            )
+            distances = maps[channel // 2, first + starts[channel] :]
+            out = by_channel[channel, first + _BORDER * area :]
             for n in range(area):
                 mine = by_least[n] if distances[n] == least[n] else zero
                 out[n] += by_mean[n] * np.float32(1 / 12) + mine

@@ -25,10 +25,8 @@ class SquaredDifference(Measure):
         return self.add_slope(warped, 1.0, derivative), derivative
 
     def add_slope(self, warped: Array, share: float, derivative: Array) -> float:
-        costs, planes = (
-            np.empty(len(warped)),
-            (a.reshape(len(warped), -1) for a in (self.fixed, warped, self.weight, derivative)),
-        )
+        costs = np.empty(len(warped))
+        planes = (array.reshape(len(warped), -1) for array in (self.fixed, warped, self.weight, derivative))
         run_slabs(_add_slopes, len(warped), *planes, np.float32(share * _SCALE), costs)
         return float(costs.sum())
 

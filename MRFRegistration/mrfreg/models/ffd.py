@@ -164,10 +164,8 @@ class LevelProblem:
 
     def _smoothing(self, spline: Spline) -> Differences:
         own, current = self._own, Spline.zero(self._nodes) if self._regularizer.composes else spline
-        terms, power = (
-            self._regularizer.terms(np.moveaxis(current.coefficients, 0, -1)),
-            1 + (own.penalty != "absolute"),
-        )
+        terms = self._regularizer.terms(np.moveaxis(current.coefficients, 0, -1))
+        power = 1 if own.penalty == "absolute" else 2
         weights = terms.weights * (self._smoothness * _EVEN_STRAIN ** (2 - power) / self._grid_mm**power)
         return replace(terms, weights=weights, power=power, limit=own.truncation * self._grid_mm or np.inf)
 

@@ -8,12 +8,14 @@ import numpy as np
 
 from mrfreg import presets
 from mrfreg.applications import carry, evidence, learning, phantom, qa
-from mrfreg.applications.register import Inputs, Registration
+from mrfreg.applications.inputs import Inputs
+from mrfreg.applications.register import Registration
 from mrfreg.applications.views import Views
 from mrfreg.errors import InputError
 from mrfreg.geometry.grid import Grid, Image
+from mrfreg.geometry.preparation import prepare
 from mrfreg.geometry.resample import resample
-from mrfreg.geometry.scan import Scan, prepare
+from mrfreg.geometry.scan import Scan
 from mrfreg.geometry.transform import Transform
 from mrfreg.io import exchange
 from mrfreg.io.priors import read_prior, write_prior
@@ -87,10 +89,8 @@ class Jobs:
     def carry(self, arguments: Arguments, listener: Listener) -> Arguments:
         """Carries `images`, `contours` and `points` to the fixed scan, or with `inverse` to the moving one."""
         transform, inverse = self._transform(arguments), arguments["inverse"]
-        reference, cargo = (
-            self._get(arguments, "moving" if inverse else "fixed").grid,
-            exchange.decode(arguments["cargo"], self._folder),
-        )
+        reference = self._get(arguments, "moving" if inverse else "fixed").grid
+        cargo = exchange.decode(arguments["cargo"], self._folder)
 
         def grid_for(image: Image) -> Grid:
             return carry.output_grid(arguments["grid"], reference, image.grid, transform, inverse)

@@ -15,8 +15,9 @@ from mrfreg.arrays import Array
 from mrfreg.errors import InputError
 from mrfreg.geometry.box import box_mean
 from mrfreg.geometry.grid import Grid, Image, map_points
+from mrfreg.geometry.preparation import prepare
 from mrfreg.geometry.resample import labels_at, resample, values_at
-from mrfreg.geometry.scan import Scan, prepare
+from mrfreg.geometry.scan import Scan
 from mrfreg.geometry.transform import Transform
 from mrfreg.pool import Pool
 from mrfreg.progress import Progress

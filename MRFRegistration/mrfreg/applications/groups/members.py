@@ -9,8 +9,9 @@ import numpy as np
 from mrfreg.arrays import Array
 from mrfreg.errors import InputError
 from mrfreg.geometry.grid import Grid, Image
+from mrfreg.geometry.preparation import prepare
 from mrfreg.geometry.resample import resample
-from mrfreg.geometry.scan import Scan, prepare
+from mrfreg.geometry.scan import Scan
 from mrfreg.geometry.transform import Transform
 from mrfreg.progress import checkpoint
 

@@ -7,7 +7,8 @@ import numpy as np
 from mrfreg.applications.groups.congealing import congeal
 from mrfreg.applications.groups.members import MOST_MEMBERS, Lazy
 from mrfreg.applications.groups.shelf import Shelf
-from mrfreg.applications.register import Inputs, Registration
+from mrfreg.applications.inputs import Inputs
+from mrfreg.applications.register import Registration
 from mrfreg.errors import InputError
 from mrfreg.geometry.grid import Grid, Image, map_points
 from mrfreg.geometry.resample import labels_at
