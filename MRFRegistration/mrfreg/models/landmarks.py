@@ -49,7 +49,7 @@ class Springs:
     def __init__(self, pairs: PointPairs, matrix: Array, nodes: Grid, weight: float, smoothness: float) -> None:
         wanted = map_points(np.linalg.inv(matrix), pairs.moving) - pairs.fixed
         self._wanted = wanted @ np.linalg.inv(nodes.axes).T * nodes.wide
-        self._points, self._shape = pairs.fixed, nodes.shape
+        self._points = pairs.fixed
         index = map_points(nodes.inverse, pairs.fixed)
         z, y, x = (basis(along, count) for along, count in zip(index.T, nodes.shape, strict=True))
         self._supports = []
