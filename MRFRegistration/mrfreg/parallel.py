@@ -38,6 +38,8 @@ def run_slabs(work: Callable[..., object], count: int, *arguments: Any, least: i
     try:
         take_slabs(0)
     finally:
+        for share in shares:  # after an error or a cancellation, the rest is not wanted
+            share.clear()
         errors = [helper.errors.get() for helper in helpers]
         _idle.extend(reversed(helpers))
     if error := next(filter(None, errors), None):

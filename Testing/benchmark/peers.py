@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
-_GRIDS_MM = {"brain": 16.0, "heart": 10.0, "breathing": 10.0, "abdomen": 16.0}
+_GRIDS_MM = {"brain": 16.0, "heart": 10.0, "breathing": 16.0, "abdomen": 16.0}
 
 
 def run_peer(name, case, folder):

@@ -91,11 +91,8 @@ def both_ways(first, second, preset):
 @click.option("--count", default=5, show_default=True)
 def moved(fixed, moving, points, preset, mm, degrees, count):
     """Moves the moving scan in random directions, registers it, and gives the error at the points."""
-    fixed, moving, random = (
-        read_image(fixed, "fixed image"),
-        read_image(moving, "moving image"),
-        np.random.default_rng(0),
-    )
+    fixed, moving = read_image(fixed, "fixed image"), read_image(moving, "moving image")
+    random = np.random.default_rng(0)
     for _ in range(count):
         motion = _motion(
             Rotation.from_rotvec(degrees * _direction(random), degrees=True),

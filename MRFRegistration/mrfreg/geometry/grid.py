@@ -101,9 +101,9 @@ class Grid:
         first = np.clip(np.floor(index.min(0) - margin), 0, last - self.wide)
         return self.window(first, np.clip(np.ceil(index.max(0) + margin), first + self.wide, last) - first + 1)
 
-    def slabs(self) -> Iterator[tuple[slice, "Grid"]]:
+    def slabs(self, voxels: int = 2_000_000) -> Iterator[tuple[slice, "Grid"]]:
         """Runs of slices, few enough for a vector at each voxel to take little memory."""
-        depth = max(1, 2_000_000 // (self.shape[1] * self.shape[2]))
+        depth = max(1, voxels // (self.shape[1] * self.shape[2]))
         for first in range(0, self.shape[0], depth):
             count = min(depth, self.shape[0] - first)
             yield slice(first, first + count), self.window((first, 0, 0), (count, *self.shape[1:]))

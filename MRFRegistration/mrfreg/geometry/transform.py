@@ -11,6 +11,7 @@ from mrfreg.geometry.field import Field
 from mrfreg.geometry.grid import Grid, Image, map_points
 from mrfreg.geometry.plain import PlainTransform
 from mrfreg.geometry.spline import Spline
+from mrfreg.parallel import run_slabs
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +67,13 @@ class Transform:
         """T(p) - p at each voxel, as float32 (*grid.shape, 3). With `inverse`, the same for the inverse map."""
         result = np.empty((*grid.shape, 3), np.float32)
         standard = Image(result, grid).in_standard_order()  # in which the fixed grid is parallel to the control points
-        for planes, slab in standard.grid.slabs():
-            standard.values[planes] = self._inverse_displacement(slab) if inverse else self._displacement(slab)
+        slabs, find = list(standard.grid.slabs(500_000)), self._inverse_displacement if inverse else self._displacement
+
+        def fill(start: int, stop: int) -> None:
+            for planes, slab in slabs[start:stop]:
+                standard.values[planes] = find(slab)
+
+        run_slabs(fill, len(slabs))
         return result
 
     def _displacement(self, grid: Grid) -> Array:
