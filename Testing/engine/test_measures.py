@@ -111,3 +111,10 @@ def test_penalties_spare_a_shift_and_have_the_right_gradient(name, shape):
     nudge = (0.002 * np.sign(gradient) * random.random(values.shape)).astype(np.float32)
     ahead, behind = (PENALTIES[name](values + side * nudge, spacing, np.zeros_like(values)) for side in (1, -1))
     assert ahead - behind == pytest.approx(2 * (gradient * nudge).sum(), rel=0.01)
+
+
+def test_mean_correlation_finds_no_likeness_in_flat_regions():
+    detailed, flat = texture((16, 17, 18)), np.full((16, 17, 18), 0.5, np.float32)
+    assert measure_on("lcc", detailed).mean_correlation(detailed) > 0.95
+    assert measure_on("lcc", detailed).mean_correlation(1 - detailed) < -0.95
+    assert abs(measure_on("lcc", flat).mean_correlation(flat)) < 0.01

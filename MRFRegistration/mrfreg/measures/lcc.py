@@ -42,6 +42,12 @@ class LocalCorrelation(Measure):
         run_slabs(work, len(warped), per_thread=1)
         return float(costs.sum()), self._derivative
 
+    def mean_correlation(self, warped: Array) -> float:
+        """From -1 to 1. Two flat regions count as unrelated here, although the cost has nothing against them."""
+        (own, own_variance), (other, other_variance) = self._fixed_moments, self._moments(warped)
+        found = (box_mean(self.fixed * warped, self.radii) - own * other) / np.sqrt(own_variance * other_variance)
+        return float((self.weight * found).sum(dtype=float) / max(self.weight.sum(), 1))
+
     def _moments(self, values: Array, standardises: bool = False) -> tuple[Array, Array]:
         mean, square = box_mean(values, self.radii), box_mean(values * values, self.radii)
         flat = (array.reshape(len(values), -1) for array in (values, mean, square))

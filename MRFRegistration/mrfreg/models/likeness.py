@@ -38,9 +38,9 @@ def likeness(pair: Pair, grid_mm: float) -> float:
     moved = next(iter(step.outcomes(trws.solve(step.energy, step.stay, sweeps=1))))
     left, chance = problem.likelihood.now(moved).sum(dtype=float), step.energy.unary.mean(1).sum(dtype=float)
     fixed, moving = pair.levels(pair.region.respaced(level.voxel_mm), level.voxel_mm)
-    correlation = LocalCorrelation(fixed, pair.overlap(fixed, moving, moved) & (fixed.values > 0.05))
-    cost = correlation.slope(pair.pull(moving, fixed.grid, moved.on(fixed.grid)))[0] / max(correlation.weight.sum(), 1)
-    return float(min(1 - left / max(chance, 1e-9), _ACROSS_MODALITIES + 0.4 * max(1 - cost, 0)))
+    measure = LocalCorrelation(fixed, pair.overlap(fixed, moving, moved) & (fixed.values > 0.05))
+    correlation = measure.mean_correlation(pair.pull(moving, fixed.grid, moved.on(fixed.grid)))
+    return float(min(1 - left / max(chance, 1e-9), _ACROSS_MODALITIES + 0.4 * max(correlation, 0)))
 
 
 def cautious(settings: Settings, found: float, coarsens: bool = True) -> Settings:
