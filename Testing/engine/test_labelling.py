@@ -89,6 +89,7 @@ def test_truncation_lets_two_halves_slide():
         "reach_mm": 9,
         "cycles": 1,
         "levels": 1,
+        "solver": "fastpd",  # so that the two runs differ in the penalty alone
     }
     errors = [error(labelled(plane(to_unmoved=slide), truncation=limit, **stiff), slide) for limit in (0.1, 0)]
     assert errors[0] < 0.6 * errors[1]
