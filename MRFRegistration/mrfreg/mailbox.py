@@ -17,8 +17,8 @@ from mrfreg.jit import kernel
 Item = TypeVar("Item")
 
 
-_PATIENCE, _COURTESY = 1_000_000, 8_000
-"""In looks at the flag, of which a processor manages about 3,000 in a microsecond."""
+_PATIENCE, _COURTESY = 400_000, 8_000
+"""In looks at the flag, about 3,000 to a microsecond. More patience would waste cores that other programs want."""
 
 
 class Mailbox(Generic[Item]):
