@@ -252,3 +252,15 @@ def test_a_label_map_is_recognised_and_never_blended():
     tens = itk(Image(labels.values * np.uint8(10), labels.grid))
     carried = mrfreg.apply(to_itk_transform(Transform(MOVED.pose)), tens, tens)
     assert set(np.unique(heads.sitk.GetArrayViewFromImage(carried))) == set(range(0, 10 * len(phantom.TISSUES), 10))
+
+
+def test_a_stop_is_never_offered_the_overshoot_of_the_first_polishing_step():
+    energies = []
+
+    def follow(update):
+        if update.stage.startswith("Polishing, level 1") and update.energy is not None:
+            energies.append(update.energy)
+
+    register(scan(STILL, "ct"), scan(WARPED, "t1"), "general", {"polish.iterations": 6}, progress=follow)
+    assert len(energies) > 2
+    assert max(energies[1:]) < energies[0]

@@ -17,6 +17,8 @@ from mrfreg.settings import Settings
 _FOLD_WEIGHT = 1.5
 _MOMENTUM, _MEMORY = 0.8, 0.99
 _FAINT = 1e-4
+_SETTLING_STEPS = 5
+"""Adam's first steps move every control point a full step, and can overshoot."""
 
 
 def polish(pair: Pair, spline: Spline | None, settings: Settings, progress: Progress) -> Spline | None:
@@ -88,9 +90,12 @@ def _descend(
     spline = Spline(start.grid, start.coefficients.copy())
     values = spline.coefficients.reshape(-1)
     moments = np.zeros((2, len(values)), np.float32)
+    first_cost = np.inf
     for done in range(iterations):
         cost, gradient = objective(spline)
-        progress.report(done / iterations, spline, 3 * cost / len(values))
+        first_cost = first_cost if done else cost
+        if cost <= first_cost or done > _SETTLING_STEPS:  # a stop keeps what was last reported
+            progress.report(done / iterations, spline, 3 * cost / len(values))
         length_mm = step_mm * min(1, 2 * (1 - done / iterations))
         rates = length_mm / (1 - _MOMENTUM ** (done + 1)), 1 / (1 - _MEMORY ** (done + 1)), _FAINT / voxel_mm
         run_slabs(_adam, len(values), values, gradient.reshape(-1), *moments, *np.array(rates, np.float32), least=65536)
