@@ -213,6 +213,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/schema.py
   mrfreg/settings.py
   mrfreg/threads.py
+  mrfreg/turns.py
   mrfreg/worker/__init__.py
   mrfreg/worker/group_jobs.py
   mrfreg/worker/jobs.py

@@ -1,64 +1,74 @@
 """One pool of helper threads for every kernel.
 
-Work is cut into slabs and each output element has one writer, so results do not depend on the number of threads.
+Work is cut into parts and each output element has one writer, so results do not depend on the number of threads.
 """
 
 import os
-from collections import deque
 from collections.abc import Callable
-from functools import lru_cache, partial
-from itertools import pairwise
+from functools import partial
 from threading import Thread
 from typing import Any
 
-from mrfreg.mailbox import Item, Mailbox
+from mrfreg.mailbox import Mailbox
 from mrfreg.progress import checkpoint
 from mrfreg.threads import thread_count, using_threads
+from mrfreg.turns import Turns
+
+_SLABS_PER_THREAD = 8
 
 
-def run_slabs(work: Callable[..., object], count: int, *arguments: Any, least: int = 1, per_thread: int = 5) -> None:
-    """Calls `work(start, stop, *arguments)` on slabs that cover `range(count)`, each a multiple of `least` long."""
+def run_parts(work: Callable[..., object], count: int, *arguments: Any, least: int = 1, in_runs: bool = False) -> None:
+    """Has each thread call `work(turns, *arguments)`, whose `for part in turns` share out `range(count)`.
+
+    A thread is worth starting for `least` parts. `in_runs` is for work that costs more where it skips some.
+    """
     checkpoint()
     threads = min(thread_count(), -(-count // least))
     if threads <= 1:
-        work(0, count, *arguments)
+        work(Turns.alone(count), *arguments)
         return
-    shares = [deque(share) for share in _shares(count, least, threads, per_thread)]
-
-    def take_slabs(own: int) -> None:
-        """First its own share, which its cache holds from the last call, and then the ends of the others'."""
-        with using_threads(1):
-            for take in (shares[own].popleft, *(share.pop for share in shares[own + 1 :] + shares[:own])):
-                while slab := _unless_empty(take):
-                    work(*slab, *arguments)
-
-    helpers = [_unless_empty(_idle.pop) or _Helper() for _ in range(1, threads)]
-    for own, helper in enumerate(helpers, 1):
-        helper.jobs.put(partial(take_slabs, own))
-    try:
-        take_slabs(0)
-    finally:
-        for share in shares:  # after an error or a cancellation, the rest is not wanted
-            share.clear()
-        errors = [helper.errors.get() for helper in helpers]
-        _idle.extend(reversed(helpers))
+    turns, helpers = Turns.shared(count, threads, in_runs), [_idle_helper() for _ in range(1, threads)]
+    with using_threads(1):
+        for helper, own in zip(helpers, turns[1:], strict=True):
+            helper.jobs.put(partial(work, own, *arguments))
+        try:
+            work(turns[0], *arguments)
+        except BaseException:
+            for own in turns:
+                own.abandon()
+            raise
+        finally:
+            errors = [helper.errors.get() for helper in helpers]
+            _idle.extend(reversed(helpers))
     if error := next(filter(None, errors), None):
         raise error
 
 
-@lru_cache
-def _shares(count: int, least: int, threads: int, per_thread: int) -> list[list[tuple[int, int]]]:
-    """Each thread's slabs. Each is half as long as the one before, so that the threads finish together."""
-    units, marks = -(-count // least), [*(1 - 0.5**n for n in range(per_thread)), 1]
-    ends = [{min(least * round(units * (own + mark) / threads), count) for mark in marks} for own in range(threads)]
-    return [list(pairwise(sorted(some))) for some in ends]
+def run_slabs(
+    work: Callable[..., object], count: int, *arguments: Any, least: int = 1, per_thread: int = _SLABS_PER_THREAD
+) -> None:
+    """Calls `work(start, stop, *arguments)` on slabs that cover `range(count)`, each a multiple of `least` long.
+
+    Threads queue for the GIL between slabs, so a short job that is repeated often does better with `run_parts`.
+    """
+    if thread_count() == 1 or count <= least:
+        checkpoint()
+        work(0, count, *arguments)
+        return
+    size = least * -(-count // (least * per_thread * thread_count()))
+
+    def take_slabs(turns: Turns) -> None:
+        for slab in turns:
+            work(slab * size, min((slab + 1) * size, count), *arguments)
+
+    run_parts(take_slabs, -(-count // size))
 
 
-def _unless_empty(pop: Callable[[], Item]) -> Item | None:
+def _idle_helper() -> "_Helper":
     try:
-        return pop()
+        return _idle.pop()
     except IndexError:
-        return None
+        return _Helper()
 
 
 class _Helper(Thread):
@@ -66,17 +76,18 @@ class _Helper(Thread):
 
     def __init__(self) -> None:
         super().__init__(name="mrfreg", daemon=True)
-        self.jobs, self.errors = Mailbox[Callable[[], None]](), Mailbox[BaseException | None]()
+        self.jobs, self.errors = Mailbox[Callable[[], object]](), Mailbox[BaseException | None]()
         self.start()
 
     def run(self) -> None:
-        while True:
-            try:
-                self.jobs.get()()
-            except BaseException as error:
-                self.errors.put(error)
-            else:
-                self.errors.put(None)
+        with using_threads(1):
+            while True:
+                try:
+                    self.jobs.get()()
+                except BaseException as error:
+                    self.errors.put(error)
+                else:
+                    self.errors.put(None)
 
 
 _idle: list[_Helper] = []

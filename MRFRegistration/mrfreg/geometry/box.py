@@ -6,14 +6,15 @@ import numpy as np
 
 from mrfreg.arrays import Array
 from mrfreg.jit import helper, kernel
-from mrfreg.parallel import run_slabs
+from mrfreg.parallel import run_parts
+from mrfreg.turns import Turns
 
 
 def box_mean(values: Array, radii: Iterable[int], out: Array | None = None) -> Array:
     """The mean of float32 `values` (..., z, y, x) within `radii` voxels, with the border repeated outwards."""
     result = np.empty(values.shape, np.float32) if out is None else out
     shape, planes = np.array(values.shape[-3:]), int(np.prod(values.shape[:-2]))
-    run_slabs(_box_mean, planes, values.reshape(-1), result.reshape(-1), shape, np.array([int(n) for n in radii]))
+    run_parts(_box_mean, planes, values.reshape(-1), result.reshape(-1), shape, np.array([int(n) for n in radii]))
     return result
 
 
@@ -32,12 +33,12 @@ def _sum_strided(
 
 
 @kernel
-def _box_mean(start: int, stop: int, source: Array, target: Array, shape: Array, radii: Array) -> None:
+def _box_mean(turns: Turns, source: Array, target: Array, shape: Array, radii: Array) -> None:
     """Each pass runs over a whole flattened plane, so its loop is long however short the rows are."""
     depth, height, width = shape[0], shape[1], shape[2]
     area, rim, rx = height * width, radii[1] * width, radii[2]
     tall, wide = np.empty(area + 2 * rim, np.float32), np.zeros(area + 2 * rx, np.float32)
-    for job in range(start, stop):
+    for job in turns:
         bottom = job // depth * depth * area
         result = target[job * area : (job + 1) * area]
         for axis in range(3):

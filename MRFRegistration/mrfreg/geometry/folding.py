@@ -8,7 +8,8 @@ from mrfreg.geometry.grid import Grid
 from mrfreg.geometry.separable import Band
 from mrfreg.geometry.spline import Spline, basis
 from mrfreg.jit import helper, kernel
-from mrfreg.parallel import run_slabs
+from mrfreg.parallel import run_parts
+from mrfreg.turns import Turns
 
 LEAST_DETERMINANT = 0.03
 """The margin above zero covers the places between the points that are checked."""
@@ -43,7 +44,7 @@ class _Lattice:
     def check(self, coefficients: Array, wanted: Array, folded: Array, out: Array | None = None) -> None:
         """Looks near the `wanted` control points, and marks in `folded` those near too small a determinant."""
         out = np.empty((0, 0, 0), np.float32) if out is None else out
-        run_slabs(_determinants, self.shape[0], coefficients, *self._tables, wanted, wanted.any(2), folded, out)
+        run_parts(_determinants, self.shape[0], coefficients, *self._tables, wanted, wanted.any(2), folded, out)
 
 
 def determinants(spline: Spline, grid: Grid) -> Array:
@@ -108,14 +109,14 @@ def _mix(rows: Array, first: int, weights: Array, total: Array) -> None:
 
 @kernel
 def _determinants(
-    start: int, stop: int, coefficients: Array, first: tuple[Array, ...], weights: tuple[Array, ...],
+    turns: Turns, coefficients: Array, first: tuple[Array, ...], weights: tuple[Array, ...],
     nearest: tuple[Array, ...], wanted: Array, wanted_rows: Array, folded: Array, out: Array,
 ) -> None:  # fmt: skip
     _, depth, height, width = coefficients.shape
     stacks, planes = coefficients.reshape(3, depth, -1), np.empty((2, 3, height * width), np.float32)
     sheets, rows = planes.reshape(2, 3, height, width), np.empty((3, 3, width), np.float32)
     first_x, weights_x, nearest_x = first[2], weights[2], nearest[2]
-    for z in range(start, stop):
+    for z in turns:
         for part in range(6):
             order, component = divmod(part, 3)
             _mix(stacks[component], first[0][z], weights[0][order, z], planes[order, component])

@@ -6,8 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from mrfreg.arrays import Array
-from mrfreg.jit import kernel
-from mrfreg.parallel import run_slabs
+from mrfreg.jit import helper, kernel
+from mrfreg.parallel import run_parts
+from mrfreg.turns import Turns
+
+_WORTH_A_THREAD = 400_000
+"""In multiplications."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,11 +33,13 @@ class Band:
     def mix(self, source: Array, target: Array, first_row: int = 0) -> None:
         """On the calling thread: the matrix's rows from `first_row` on, applied along the middle of three axes."""
         rows = slice(first_row, first_row + target.shape[1])
-        _mix_rows(0, len(target) * target.shape[1], self.first[rows], self.weights[rows], source, target)
+        _mix_rows(
+            Turns.alone(1), target.shape[1], self.first[rows], self.weights[rows], source[:, None], target[:, None]
+        )
 
     def mix_products(self, source: Array, factor: Array, target: Array) -> None:
         """The matrix applied to the rows of `source` (n, z, y, x) times `factor` (z, y, x), which is never stored."""
-        run_slabs(_mix_products, len(factor), self.first, self.weights, source, factor, target)
+        run_parts(_mix_products, len(factor), self.first, self.weights, source, factor, target)
 
 
 class Separable:
@@ -56,7 +62,7 @@ class Separable:
             band, at = self._bands[axis], values.ndim - 3 + axis
             shape = (*values.shape[:at], len(band.first), *values.shape[at + 1 :])
             result = self._kept[axis] if axis in self._kept else np.empty(shape, np.float32)
-            _along(band, values, at, result)
+            _along(band, values, axis, result)
             if self._reuse:
                 self._kept[axis] = result
             values = result
@@ -64,64 +70,77 @@ class Separable:
 
 
 def _along(band: Band, values: Array, axis: int, result: Array) -> None:
-    outer = int(np.prod(values.shape[:axis]))
-    if axis < values.ndim - 1:
-        source, target = values.reshape(outer, values.shape[axis], -1), result.reshape(outer, len(band.first), -1)
-        least = 1 + 30_000 // target.shape[2]
-        run_slabs(_mix_rows, outer * len(band.first), band.first, band.weights, source, target, least=least)
-    else:
-        rows = values.reshape(outer, -1), result.reshape(outer, -1)
-        run_slabs(_mix_columns, outer, band.first, band.weights, *rows, least=128)
+    """A part is one plane of the result, as in the other kernels, so each thread mostly reads what it wrote."""
+    depth, height, _ = result.shape[-3:]
+    source, target = values.reshape(-1, *values.shape[-3:]), result.reshape(-1, *result.shape[-3:])
+    least = 1 + _WORTH_A_THREAD * depth // (result.size * band.weights.shape[1])
+    if axis == 2:
+        run_parts(_mix_columns, depth, band.first, band.weights, source, target, least=1 + least // 8)
+        return
+    if axis == 0:
+        source, target = (array.reshape(len(array), 1, array.shape[1], -1) for array in (source, target))
+    run_parts(_mix_rows, depth, height if axis else 1, band.first, band.weights, source, target, least=least)
 
 
-@kernel
-def _mix_rows(start: int, stop: int, first: Array, weights: Array, source: Array, target: Array) -> None:
+@helper
+def _mix_row(row: int, first: Array, weights: Array, source: Array, target: Array) -> None:
     """Four taps to a pass, which is all of them for a cubic spline. Past the last tap, weights are zero."""
     last, zero = weights.shape[1] - 1, np.float32(0)
-    block, row = divmod(start, len(first))
-    for _ in range(start, stop):
-        for tap in range(0, last + 1, 4):
-            a, share_a = first[row] + tap, weights[row, tap]
-            b, share_b = (a + 1, weights[row, tap + 1]) if tap + 1 <= last else (a, zero)
-            c, share_c = (a + 2, weights[row, tap + 2]) if tap + 2 <= last else (a, zero)
-            d, share_d = (a + 3, weights[row, tap + 3]) if tap + 3 <= last else (a, zero)
-            for x in range(target.shape[2]):
-                part = share_a * source[block, a, x] + share_b * source[block, b, x]
-                part += share_c * source[block, c, x] + share_d * source[block, d, x]
-                target[block, row, x] = target[block, row, x] + part if tap else part
-        block, row = (block, row + 1) if row + 1 < len(first) else (block + 1, 0)
+    for tap in range(0, last + 1, 4):
+        a, share_a = first[row] + tap, weights[row, tap]
+        b, share_b = (a + 1, weights[row, tap + 1]) if tap + 1 <= last else (a, zero)
+        c, share_c = (a + 2, weights[row, tap + 2]) if tap + 2 <= last else (a, zero)
+        d, share_d = (a + 3, weights[row, tap + 3]) if tap + 3 <= last else (a, zero)
+        for x in range(target.shape[1]):
+            part = share_a * source[a, x] + share_b * source[b, x] + (share_c * source[c, x] + share_d * source[d, x])
+            target[row, x] = target[row, x] + part if tap else part
 
 
 @kernel
-def _mix_products(
-    start: int, stop: int, first: Array, weights: Array, source: Array, factor: Array, target: Array
-) -> None:
-    plane = np.empty((1, factor.shape[1], factor.shape[2]), np.float32)
-    for z in range(start, stop):
-        for part in range(len(source)):
+def _mix_rows(turns: Turns, size: int, first: Array, weights: Array, source: Array, target: Array) -> None:
+    """Along the third of four axes. A part is `size` rows of one block, in each of the arrays along the first."""
+    for part in turns:
+        block, start = divmod(part * size, len(first))
+        for n in range(len(source)):
+            rows, mixed = source[n, block], target[n, block]
+            for row in range(start, start + size):
+                _mix_row(row, first, weights, rows, mixed)
+
+
+@kernel
+def _mix_products(turns: Turns, first: Array, weights: Array, source: Array, factor: Array, target: Array) -> None:
+    plane = np.empty((factor.shape[1], factor.shape[2]), np.float32)
+    for z in turns:
+        for n in range(len(source)):
             for y in range(factor.shape[1]):
                 for x in range(factor.shape[2]):
-                    plane[0, y, x] = source[part, z, y, x] * factor[z, y, x]
-            _mix_rows(0, len(first), first, weights, plane, target[part][z : z + 1])
+                    plane[y, x] = source[n, z, y, x] * factor[z, y, x]
+            mixed = target[n, z]
+            for row in range(len(first)):
+                _mix_row(row, first, weights, plane, mixed)
 
 
 @kernel
-def _mix_columns(start: int, stop: int, first: Array, weights: Array, source: Array, target: Array) -> None:
+def _mix_columns(turns: Turns, first: Array, weights: Array, source: Array, target: Array) -> None:
     """Four rows at a time, which share each weight and keep four sums in flight."""
-    for a in range(start, stop, 4):
-        b, c, d = min(a + 1, stop - 1), min(a + 2, stop - 1), min(a + 3, stop - 1)
-        row_a, row_b, row_c, row_d = source[a], source[b], source[c], source[d]
-        for x in range(len(first)):
-            sum_a = sum_b = sum_c = sum_d = np.float32(0)
-            tap, column = 0, np.uint64(first[x])
-            while tap < weights.shape[1]:
-                weight = weights[x, np.uint64(tap)]
-                sum_a += weight * row_a[column]
-                sum_b += weight * row_b[column]
-                sum_c += weight * row_c[column]
-                sum_d += weight * row_d[column]
-                tap, column = tap + 1, column + np.uint64(1)
-            target[a, x], target[b, x], target[c, x], target[d, x] = sum_a, sum_b, sum_c, sum_d
+    last = source.shape[2] - 1
+    for z in turns:
+        for n in range(len(source)):
+            rows, mixed = source[n, z], target[n, z]
+            for a in range(0, last + 1, 4):
+                b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+                row_a, row_b, row_c, row_d = rows[a], rows[b], rows[c], rows[d]
+                for x in range(len(first)):
+                    sum_a = sum_b = sum_c = sum_d = np.float32(0)
+                    tap, column = 0, np.uint64(first[x])
+                    while tap < weights.shape[1]:
+                        weight = weights[x, np.uint64(tap)]
+                        sum_a += weight * row_a[column]
+                        sum_b += weight * row_b[column]
+                        sum_c += weight * row_c[column]
+                        sum_d += weight * row_d[column]
+                        tap, column = tap + 1, column + np.uint64(1)
+                    mixed[a, x], mixed[b, x], mixed[c, x], mixed[d, x] = sum_a, sum_b, sum_c, sum_d
 
 
 def gaussian_matrix(positions: Array, count: int, sigma: float) -> Array:

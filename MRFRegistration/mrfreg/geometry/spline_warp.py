@@ -9,7 +9,8 @@ from mrfreg.arrays import Array
 from mrfreg.geometry.sampling import Warp
 from mrfreg.geometry.scratch import Scratch
 from mrfreg.geometry.separable import Band, Separable
-from mrfreg.parallel import run_slabs
+from mrfreg.parallel import run_parts
+from mrfreg.turns import Turns
 
 _CHUNK_VOXELS = 60_000
 
@@ -32,16 +33,17 @@ class SplineWarp:
         """The warped image, which the next call writes over."""
         widened, width = self._along_x(coefficients), self._warped.shape[2]
 
-        def work(start: int, stop: int) -> None:
+        def work(turns: Turns) -> None:
             with self._scratch.borrowed() as arrays:
-                for first in range(start, stop, self._chunk):
-                    count = min(self._chunk, stop - first)
+                for part in turns:
+                    first = part * self._chunk
+                    count = min(self._chunk, len(self._warped) - first)
                     sheets, planes = (array[:count].reshape(3, count, -1) for array in arrays)
                     self._along_z.mix(widened.reshape(3, widened.shape[1], -1), sheets, first)
                     self._along_y.mix(sheets.reshape(3 * count, -1, width), planes.reshape(3 * count, -1, width))
                     self._warp.planes(first, first + count, planes, first, self._warped, self._slopes)
 
-        run_slabs(work, len(self._warped))
+        run_parts(work, -(-len(self._warped) // self._chunk))
         return self._warped
 
     def back(self, derivative: Array) -> Array:

@@ -11,7 +11,8 @@ from mrfreg.geometry.scratch import Scratch
 from mrfreg.jit import helper, kernel
 from mrfreg.measures._cells import SQUARED, Cells
 from mrfreg.measures._measure import Measure, mean_of_present
-from mrfreg.parallel import run_slabs
+from mrfreg.parallel import run_parts
+from mrfreg.turns import Turns
 
 _NODE_SCALE = np.float32(0.125)
 
@@ -35,11 +36,11 @@ class LocalCorrelation(Measure):
         costs, floor = np.empty(len(warped)), np.float32(self.noise**2)
         arguments = self.fixed, warped, *self._fixed_moments, self.weight, self.radii, floor, self._derivative, costs
 
-        def work(start: int, stop: int) -> None:
+        def work(turns: Turns) -> None:
             with self._scratch.borrowed() as (ring, plane):
-                _slopes(start, stop, *arguments, ring, plane)
+                _slopes(turns, *arguments, ring, plane)
 
-        run_slabs(work, len(warped), per_thread=1)
+        run_parts(work, len(warped), in_runs=True)
         return float(costs.sum()), self._derivative
 
     def mean_correlation(self, warped: Array) -> float:
@@ -51,7 +52,7 @@ class LocalCorrelation(Measure):
     def _moments(self, values: Array, standardises: bool = False) -> tuple[Array, Array]:
         mean, square = box_mean(values, self.radii), box_mean(values * values, self.radii)
         flat = (array.reshape(len(values), -1) for array in (values, mean, square))
-        run_slabs(_spread, len(values), *flat, np.float32(self.noise**2), standardises)
+        run_parts(_spread, len(values), *flat, np.float32(self.noise**2), standardises)
         return mean, square
 
     def _standardised(self, values: Array) -> Array:
@@ -76,11 +77,9 @@ class LocalCorrelation(Measure):
 
 
 @kernel
-def _spread(
-    start: int, stop: int, values: Array, mean: Array, square: Array, floor: np.float32, standardises: bool
-) -> None:
+def _spread(turns: Turns, values: Array, mean: Array, square: Array, floor: np.float32, standardises: bool) -> None:
     """Writes the variance over `square`, and if it `standardises`, the standardised values over `mean`."""
-    for z in range(start, stop):
+    for z in turns:
         for n in range(values.shape[1]):
             square[z, n] = max(square[z, n] - mean[z, n] * mean[z, n], np.float32(0)) + floor
         for n in range(values.shape[1] if standardises else 0):
@@ -116,7 +115,7 @@ def _window_row(plane: Array, y: int, radii: Array, width: int, column: Array, o
 
 @kernel
 def _slopes(
-    start: int, stop: int, fixed: Array, moving: Array, fixed_mean: Array, fixed_variance: Array, weight: Array,
+    turns: Turns, fixed: Array, moving: Array, fixed_mean: Array, fixed_variance: Array, weight: Array,
     radii: Array, floor: np.float32, derivative: Array, costs: Array, ring: Array, plane: Array,
 ) -> None:  # fmt: skip
     """A window's correlation changes with its voxel q at the rate a · fixed(q) - b · moving(q) - c.
@@ -124,41 +123,43 @@ def _slopes(
     The noise `floor` is added to the covariance as well as to the variances, so that the cost is least where the
     images are equal. Otherwise it would pay to stretch faint detail to gain contrast.
 
-    Each plane's a, b and c go into a ring, and are summed over the windows as soon as their neighbours are there.
+    The a, b and c of the planes around the one in hand are kept in a ring, so its neighbour needs only one more.
     """
     (depth, height, width), rz, rx = fixed.shape, radii[0], radii[2]
     stride, taps, share = width + 2 * rx, 2 * rz + 1, np.float32(1 / ((2 * rz + 1) * (2 * radii[1] + 1) * (2 * rx + 1)))
     column, sums = np.empty(3 * stride, np.float32), np.empty(3 * stride, np.float32)
     first, second, third = sums, sums[stride:], sums[2 * stride :]
-    for z in range(max(start - rz, 0), stop + rz):
-        rows, cost = height if z < depth else 0, np.float32(0)
-        for y in range(rows):
-            values, squares, products = plane[y, rx:], plane[y, rx + stride :], plane[y, rx + 2 * stride :]
-            for tap in range(taps):
-                near = min(max(z + tap - rz, 0), depth - 1)
-                here, there, kept = fixed[near, y], moving[near, y], np.float32(tap > 0)
+    held = np.empty(taps, np.int64)
+    for tap in range(taps):
+        held[tap] = -1
+    for done in turns:
+        for z in range(max(done - rz, 0), min(done + rz + 1, depth)):
+            if held[z % taps] == z:
+                continue
+            held[z % taps], cost = z, np.float32(0)
+            for y in range(height):
+                values, squares, products = plane[y, rx:], plane[y, rx + stride :], plane[y, rx + 2 * stride :]
+                for tap in range(taps):
+                    near = min(max(z + tap - rz, 0), depth - 1)
+                    here, there, kept = fixed[near, y], moving[near, y], np.float32(tap > 0)
+                    for x in range(width):
+                        values[x] = kept * values[x] + there[x]
+                        squares[x] = kept * squares[x] + there[x] * there[x]
+                        products[x] = kept * products[x] + there[x] * here[x]
+            for y in range(height):
+                _window_row(plane, y, radii, width, column, sums)
+                terms, used = ring[z % taps, y], weight[z, y]
+                own_mean, own_variance = fixed_mean[z, y], fixed_variance[z, y]
                 for x in range(width):
-                    values[x] = kept * values[x] + there[x]
-                    squares[x] = kept * squares[x] + there[x] * there[x]
-                    products[x] = kept * products[x] + there[x] * here[x]
-        for y in range(rows):
-            _window_row(plane, y, radii, width, column, sums)
-            terms, used = ring[z % taps, y], weight[z, y]
-            own_mean, own_variance = fixed_mean[z, y], fixed_variance[z, y]
-            for x in range(width):
-                mean = share * first[x]
-                variance = max(share * second[x] - mean * mean, np.float32(0)) + floor
-                covariance = share * third[x] - own_mean[x] * mean + floor
-                a = used[x] / np.sqrt(own_variance[x] * variance)
-                b = a * covariance / variance
-                first[x], second[x], third[x] = a, b, a * own_mean[x] - b * mean
-                cost += used[x] - a * covariance
-            _add(terms[rx : len(terms) - rx], sums, False)
-        if start <= z < stop:
+                    mean = share * first[x]
+                    variance = max(share * second[x] - mean * mean, np.float32(0)) + floor
+                    covariance = share * third[x] - own_mean[x] * mean + floor
+                    a = used[x] / np.sqrt(own_variance[x] * variance)
+                    b = a * covariance / variance
+                    first[x], second[x], third[x] = a, b, a * own_mean[x] - b * mean
+                    cost += used[x] - a * covariance
+                _add(terms[rx : len(terms) - rx], sums, False)
             costs[z] = cost
-        done = z - rz
-        if done < start:
-            continue
         for y in range(height):
             for tap in range(taps):
                 _add(plane[y], ring[min(max(done + tap - rz, 0), depth - 1) % taps, y], tap > 0)

@@ -14,7 +14,8 @@ from mrfreg.geometry.box import box_mean
 from mrfreg.jit import helper, kernel
 from mrfreg.measures._cells import Cells
 from mrfreg.measures._measure import Measure, mean_of_present
-from mrfreg.parallel import run_slabs
+from mrfreg.parallel import run_parts, run_slabs
+from mrfreg.turns import Turns
 
 _NEIGHBOURS = np.concatenate([np.eye(3, dtype=int), -np.eye(3, dtype=int)])
 _PAIRS = np.array([(a, b) for a, b in itertools.combinations(range(6), 2) if b != a + 3])
@@ -50,7 +51,7 @@ class SelfSimilarity(Measure):
         depth, area = len(warped), padded[0].size
         costs, by_channel = np.zeros(depth), self._by_channel
         arguments = maps.reshape(6, -1), _offsets(_STARTS, padded), self._fixed_channels, self._padded_weight
-        run_slabs(_channel_slopes, depth, *arguments, by_channel, costs)
+        run_parts(_channel_slopes, depth, *arguments, by_channel, costs)
         by_map = np.empty_like(maps)
         run_slabs(_gather_channels, len(padded), by_channel, _offsets(_STARTS, padded), area, by_map.reshape(6, -1))
         by_square, derivative = box_mean(by_map, self.wide, maps).reshape(6, -1), np.zeros_like(padded)
@@ -62,20 +63,20 @@ class SelfSimilarity(Measure):
         """The image with a border, and on that grid the patch distance along each diagonal."""
         padded = np.pad(values, _BORDER, "edge")
         squares = np.empty((6, *padded.shape), np.float32)
-        run_slabs(_squares, 6, padded.reshape(-1), _offsets(_GAPS, padded), squares.reshape(6, -1))
+        run_parts(_squares, 6, padded.reshape(-1), _offsets(_GAPS, padded), squares.reshape(6, -1))
         return padded, box_mean(squares, self.wide)
 
     def channels(self, values: Array) -> Array:
         """The descriptor (slices, 12, voxels of a bordered slice)."""
         padded, maps = self._distance_maps(values)
         channels = np.empty((len(values), 12, padded[0].size), np.float32)
-        run_slabs(_describe, len(values), maps.reshape(6, -1), _offsets(_STARTS, padded), channels)
+        run_parts(_describe, len(values), maps.reshape(6, -1), _offsets(_STARTS, padded), channels)
         return channels
 
     def _packed(self, values: Array) -> Array:
         channels = self.channels(values)
         words = np.zeros((len(values), channels.shape[2]), np.uint64)
-        run_slabs(_pack, len(values), channels, words)
+        run_parts(_pack, len(values), channels, words)
         bordered = words.reshape(len(values), -1, values.shape[2] + 2 * _BORDER)
         return np.ascontiguousarray(bordered[:, _BORDER:-_BORDER, _BORDER:-_BORDER])
 
@@ -102,8 +103,8 @@ def _offsets(steps: Array, volume: Array) -> Array:
 
 
 @kernel
-def _squares(start: int, stop: int, values: Array, gaps: Array, squares: Array) -> None:
-    for diagonal in range(start, stop):
+def _squares(turns: Turns, values: Array, gaps: Array, squares: Array) -> None:
+    for diagonal in turns:
         ahead, square = values[gaps[diagonal] :], squares[diagonal]
         for n in range(len(ahead)):
             square[n] = (values[n] - ahead[n]) * (values[n] - ahead[n])
@@ -134,10 +135,10 @@ def _normalise(maps: Array, starts: Array, first: int, least: Array, rate: Array
 
 
 @kernel
-def _describe(start: int, stop: int, maps: Array, starts: Array, channels: Array) -> None:
+def _describe(turns: Turns, maps: Array, starts: Array, channels: Array) -> None:
     area = channels.shape[2]
     least, rate = np.empty(area, np.float32), np.empty(area, np.float32)
-    for z in range(start, stop):
+    for z in turns:
         first = (z + _BORDER) * area
         _normalise(maps, starts, first, least, rate)
         for channel in range(12):
@@ -148,10 +149,10 @@ def _describe(start: int, stop: int, maps: Array, starts: Array, channels: Array
 
 
 @kernel
-def _pack(start: int, stop: int, channels: Array, words: Array) -> None:
+def _pack(turns: Turns, channels: Array, words: Array) -> None:
     """Five bits a channel, filled like a thermometer, so that differing bits count the absolute difference."""
     one = np.uint64(1)
-    for z in range(start, stop):
+    for z in turns:
         for channel in range(12):
             values, out = channels[z, channel], words[z]
             for n in range(len(out)):
@@ -161,13 +162,13 @@ def _pack(start: int, stop: int, channels: Array, words: Array) -> None:
 
 @kernel
 def _channel_slopes(
-    start: int, stop: int, maps: Array, starts: Array, fixed: Array, weight: Array, by_channel: Array, costs: Array
+    turns: Turns, maps: Array, starts: Array, fixed: Array, weight: Array, by_channel: Array, costs: Array
 ) -> None:
     """The cost of each slice, and its derivative by each voxel's twelve distances."""
     area, zero = weight.shape[1], np.float32(0)
     least, rate = np.empty(area, np.float32), np.empty(area, np.float32)
     by_least, by_mean = np.empty(area, np.float32), np.empty(area, np.float32)
-    for z in range(start, stop):
+    for z in turns:
         first, cost, share = (z + _BORDER) * area, zero, weight[z]
         _normalise(maps, starts, first, least, rate)
         for n in range(area):

@@ -13,7 +13,8 @@ from mrfreg.arrays import Array
 from mrfreg.jit import kernel
 from mrfreg.measures._cells import PRODUCT, Cells
 from mrfreg.measures._measure import Measure, mean_of_present
-from mrfreg.parallel import run_slabs
+from mrfreg.parallel import run_parts
+from mrfreg.turns import Turns
 
 _EDGE = np.float32(0.02**2)
 """The squared difference across one voxel at which an edge counts half, in the linear stage."""
@@ -45,8 +46,8 @@ class GradientDirections(Measure):
         costs, (pulls, derivative, weight) = np.empty(len(warped)), self._buffers
         strides = np.array([warped[0].size, warped.shape[2], 1]) * self.wide
         images = self.fixed.reshape(-1), warped.reshape(-1), weight
-        run_slabs(_pulls, len(warped), *images, strides, self._edge, pulls, costs)
-        run_slabs(_divergence, len(warped), pulls, strides, derivative.reshape(len(warped), -1))
+        run_parts(_pulls, len(warped), *images, strides, self._edge, pulls, costs)
+        run_parts(_divergence, len(warped), pulls, strides, derivative.reshape(len(warped), -1))
         return float(costs.sum()), derivative
 
     @cached_property
@@ -85,14 +86,14 @@ def _difference(values: Array, axis: int) -> Array:
 
 @kernel
 def _pulls(
-    start: int, stop: int, fixed: Array, moving: Array, weight: Array, strides: Array, edge: np.float32, pulls: Array,
+    turns: Turns, fixed: Array, moving: Array, weight: Array, strides: Array, edge: np.float32, pulls: Array,
     costs: Array,
 ) -> None:  # fmt: skip
     """Each plane's cost, and its derivative by each voxel's three differences of the moving image."""
     (depth, area), rim, half = weight.shape, max(strides[1], strides[2]), np.float32(0.5)
     by_chance, count = np.float32(1 / ((strides[0] > 0) + (strides[1] > 0) + (strides[2] > 0))), area - 2 * rim
     own, other = np.empty((3, count), np.float32), np.empty((3, count), np.float32)
-    for z in range(start, stop):
+    for z in turns:
         first, used, cost = z * area + rim, weight[z, rim:], np.float32(0)
         for part in range(6):
             axis, values, out = part % 3, fixed if part < 3 else moving, (own if part < 3 else other)[part % 3]
@@ -117,9 +118,9 @@ def _pulls(
 
 
 @kernel
-def _divergence(start: int, stop: int, pulls: Array, strides: Array, derivative: Array) -> None:
+def _divergence(turns: Turns, pulls: Array, strides: Array, derivative: Array) -> None:
     area = derivative.shape[1]
-    for z in range(start, stop):
+    for z in turns:
         for axis in range(3):
             first, out = (z + 1) * area, derivative[z]
             ahead, behind = pulls[axis, first + strides[axis] :], pulls[axis, first - strides[axis] :]

@@ -9,10 +9,11 @@ from mrfreg.geometry.spline_warp import SplineWarp
 from mrfreg.jit import kernel
 from mrfreg.measures import measure_named
 from mrfreg.models.pair import Pair
-from mrfreg.parallel import run_slabs
+from mrfreg.parallel import run_parts
 from mrfreg.progress import Progress
 from mrfreg.regularizers import bending, jacobian, membrane
 from mrfreg.settings import Settings
+from mrfreg.turns import Turns
 
 _FOLD_WEIGHT = 1.5
 _MOMENTUM, _MEMORY = 0.8, 0.99
@@ -88,17 +89,18 @@ def _descend(
     objective: _Objective, start: Spline, voxel_mm: float, step_mm: float, iterations: int, progress: Progress
 ) -> Spline:
     spline = Spline(start.grid, start.coefficients.copy())
-    values = spline.coefficients.reshape(-1)
-    moments = np.zeros((2, len(values)), np.float32)
+    values = spline.coefficients.reshape(3, spline.grid.shape[0], -1)
+    moments = np.zeros((2, *values.shape), np.float32)
     first_cost = np.inf
     for done in range(iterations):
         cost, gradient = objective(spline)
         first_cost = first_cost if done else cost
         if cost <= first_cost or done > _SETTLING_STEPS:  # a stop keeps what was last reported
-            progress.report(done / iterations, spline, 3 * cost / len(values))
+            progress.report(done / iterations, spline, 3 * cost / values.size)
         length_mm = step_mm * min(1, 2 * (1 - done / iterations))
         rates = length_mm / (1 - _MOMENTUM ** (done + 1)), 1 / (1 - _MEMORY ** (done + 1)), _FAINT / voxel_mm
-        run_slabs(_adam, len(values), values, gradient.reshape(-1), *moments, *np.array(rates, np.float32), least=65536)
+        arrays = values, gradient.reshape(values.shape), *moments
+        run_parts(_adam, values.shape[1], *arrays, *map(np.float32, rates), least=1 + 30_000 // values.shape[2])
         if objective.bodies:
             objective.bodies.straighten(spline)
     return spline
@@ -106,12 +108,14 @@ def _descend(
 
 @kernel
 def _adam(
-    start: int, stop: int, values: Array, gradient: Array, mean: Array, square: Array, step: np.float32,
+    turns: Turns, values: Array, gradient: Array, mean: Array, square: Array, step: np.float32,
     unbias: np.float32, floor: np.float32,
 ) -> None:  # fmt: skip
     """One step of Adam (Kingma and Ba 2015). A gradient under `floor` moves its control point less than a full step."""
-    values, gradient, mean, square = values[start:stop], gradient[start:stop], mean[start:stop], square[start:stop]
-    for n in range(len(values)):
-        mean[n] += np.float32(1 - _MOMENTUM) * (gradient[n] - mean[n])
-        square[n] += np.float32(1 - _MEMORY) * (gradient[n] * gradient[n] - square[n])
-        values[n] -= step * mean[n] / (np.sqrt(square[n] * unbias) + floor)
+    for z in turns:
+        for axis in range(len(values)):
+            moved, slopes, means, squares = values[axis, z], gradient[axis, z], mean[axis, z], square[axis, z]
+            for n in range(len(moved)):
+                means[n] += np.float32(1 - _MOMENTUM) * (slopes[n] - means[n])
+                squares[n] += np.float32(1 - _MEMORY) * (slopes[n] * slopes[n] - squares[n])
+                moved[n] -= step * means[n] / (np.sqrt(squares[n] * unbias) + floor)

@@ -10,7 +10,8 @@ import numpy as np
 
 from mrfreg.arrays import Array
 from mrfreg.jit import helper, kernel
-from mrfreg.parallel import run_slabs
+from mrfreg.parallel import run_parts
+from mrfreg.turns import Turns
 
 FLOOR = np.float32(0.25)
 _RUN = 512
@@ -26,7 +27,7 @@ def add_gradient(coefficients: Array, spacing_mm: Array, folding: float, volume:
     weights = np.float32(2 * folding), np.float32(2 * volume)
     arguments = coefficients.reshape(3, -1), area, *layout, rates, *weights, gradient.reshape(3, -1)
     for parity in (0, 1):  # neighbouring layers of cells share control points, so they take turns
-        run_slabs(_push, (layers + 1 - parity) // 2, parity, *arguments, costs, least=1 + 4000 // area)
+        run_parts(_push, (layers + 1 - parity) // 2, parity, *arguments, costs, least=1 + 4000 // area)
     return float(costs.sum())
 
 
@@ -51,13 +52,14 @@ def _cofactors(jacobian: Array, cofactors: Array, count: int) -> None:
 
 @kernel
 def _push(
-    start: int, stop: int, parity: int, nodes: Array, area: int, strides: Array, starts: Array, is_cell: Array,
+    turns: Turns, parity: int, nodes: Array, area: int, strides: Array, starts: Array, is_cell: Array,
     rates: Array, folding: np.float32, volume: np.float32, gradient: Array, costs: Array,
 ) -> None:  # fmt: skip
     """`jacobian[axis, component]` holds one corner's derivatives for a run of cells."""
     jacobian, cofactors = np.zeros((3, 3, _RUN), np.float32), np.zeros((3, 3, _RUN), np.float32)
     pressure, entries, half, one = np.empty(_RUN, np.float32), len(rates) * len(nodes), np.float32(0.5), np.float32(1)
-    for z in range(2 * start + parity, 2 * stop + parity, 2):
+    for layer in turns:
+        z = 2 * layer + parity
         for first in range(0, len(is_cell), _RUN):
             count, base, real = min(_RUN, len(is_cell) - first), z * area + first, is_cell[first:]
             for corner in range(len(starts)):

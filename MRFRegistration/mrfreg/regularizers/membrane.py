@@ -10,7 +10,8 @@ import numpy as np
 
 from mrfreg.arrays import Array
 from mrfreg.jit import helper, kernel
-from mrfreg.parallel import run_slabs
+from mrfreg.parallel import run_parts
+from mrfreg.turns import Turns
 
 
 def add_gradient(
@@ -25,8 +26,8 @@ def add_gradient(
     give, costs = np.empty(planes.shape[1:], np.float32), np.empty(depth)
     inside_row, ones = _plane_masks(height, width)
     local = ones if local is None else local.reshape(depth, -1)
-    run_slabs(_tension, depth, planes, rates, width, inside_row, np.float32(sliding**2), local, give, costs)
-    run_slabs(_pull, depth, planes, rates * np.float32(weight), width, inside_row, give, gradient.reshape(planes.shape))
+    run_parts(_tension, depth, planes, rates, width, inside_row, np.float32(sliding**2), local, give, costs)
+    run_parts(_pull, depth, planes, rates * np.float32(weight), width, inside_row, give, gradient.reshape(planes.shape))
     return weight * float(costs.sum())
 
 
@@ -44,12 +45,12 @@ def _add_squares(total: Array, here: Array, ahead: Array, rate: np.float32, shar
 
 @kernel
 def _tension(
-    start: int, stop: int, planes: Array, rates: Array, width: int, inside_row: Array, sliding_squared: np.float32,
+    turns: Turns, planes: Array, rates: Array, width: int, inside_row: Array, sliding_squared: np.float32,
     local: Array, tension: Array, costs: Array,
 ) -> None:  # fmt: skip
     """The factor 1 / √(1 + sliding² · s) on each control point's three forward springs."""
     ones = np.ones(len(inside_row), np.float32)
-    for z in range(start, stop):
+    for z in turns:
         strain, share, cost = tension[z], local[min(z, len(local) - 1)], np.float32(0)
         for n in range(len(strain)):
             strain[n] = 0
@@ -72,10 +73,10 @@ def _add_springs(out: Array, here: Array, other: Array, tension: Array, rate: np
 
 @kernel
 def _pull(
-    start: int, stop: int, planes: Array, rates: Array, width: int, inside_row: Array, tension: Array, gradient: Array
+    turns: Turns, planes: Array, rates: Array, width: int, inside_row: Array, tension: Array, gradient: Array
 ) -> None:
     ones = np.ones(len(inside_row), np.float32)
-    for z in range(start, stop):
+    for z in turns:
         below, above = max(z - 1, 0), min(z + 1, len(tension) - 1)
         for component in range(3):
             out, plane = gradient[component, z], planes[component, z]
