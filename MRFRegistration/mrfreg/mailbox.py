@@ -17,7 +17,7 @@ from mrfreg.jit import kernel
 Item = TypeVar("Item")
 
 
-_PATIENCE, _COURTESY = 400_000, 8_000
+_PATIENCE, _COURTESY = 400_000, 20_000
 """In looks at the flag, about 3,000 to a microsecond. More patience would waste cores that other programs want."""
 
 

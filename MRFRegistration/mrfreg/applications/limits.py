@@ -24,7 +24,7 @@ def fitted(settings: Settings, fixed: Scan, moving: Scan, prior: Prior | None = 
     """The settings that will really be used. Fitting them again changes nothing."""
     settings = _in_proportion(settings, fixed, moving)
     settings = prior.fitted(settings, fixed.grid) if prior else settings
-    region = fixed.grid.around(fixed.anatomy_points, 0)
+    region = fixed.anatomy_box
     sides = (region.spacing_mm * region.shape)[region.wide]
 
     def coarse_enough(wanted_mm: float, most: int) -> float:

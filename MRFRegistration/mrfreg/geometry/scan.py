@@ -102,6 +102,10 @@ class Scan:
         return map_points(self.anatomy.grid.matrix, np.argwhere(self.anatomy.values))
 
     @cached_property
+    def anatomy_box(self) -> Grid:
+        return self.grid.around(self.anatomy_points, 0)
+
+    @cached_property
     def surroundings(self) -> float:
         """The value all around the rim, which then presumably goes on beyond it; NaN if the anatomy is cut off."""
         rim = np.concatenate([self.values.take([0, -1], axis).ravel() for axis in np.flatnonzero(self.grid.wide)])

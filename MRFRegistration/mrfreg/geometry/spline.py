@@ -114,16 +114,15 @@ class Spline:
 
         ITK and VTK continue a spline differently beyond its grid. Once it is zero there, they agree everywhere.
         """
-        coefficients, before = self.coefficients, np.zeros(3, int)
+        matrices, before = [np.ones((1, 1))] * 3, np.zeros(3, int)
         for axis in np.flatnonzero(self.grid.wide):
-            ramps = []
+            ramps, count = [], self.grid.shape[axis]
             for end in (0, -1):
-                across_mm = np.abs(coefficients[axis].take(end, axis)).max()
+                across_mm = np.abs(self.coefficients[axis].take(end, axis)).max()
                 length = int(np.ceil(1.5 * across_mm / self.grid.spacing_mm[axis])) + 2
                 ramps.append(np.concatenate([np.zeros(3), np.linspace(0, 1, length + 1)]))
-            envelope = np.concatenate([ramps[0], np.ones(self.grid.shape[axis]), ramps[1][::-1]]).astype(np.float32)
-            before[axis] = len(ramps[0])
-            source = np.clip(np.arange(len(envelope)) - before[axis], 0, self.grid.shape[axis] - 1)
-            coefficients = coefficients.take(source, axis + 1)
-            coefficients *= envelope.reshape(-1, *[1] * (2 - axis))
+            envelope, before[axis] = np.concatenate([ramps[0], np.ones(count), ramps[1][::-1]]), len(ramps[0])
+            source = np.clip(np.arange(len(envelope)) - before[axis], 0, count - 1)
+            matrices[axis] = envelope[:, None] * (source[:, None] == np.arange(count))
+        coefficients = Separable(matrices)(self.coefficients)
         return Spline(self.grid.window(-before, coefficients.shape[1:]), coefficients)

@@ -26,7 +26,7 @@ class SplineWarp:
         self._slopes = np.empty((3, depth, height, width), np.float32)
         self._narrowed = np.empty((3, depth, rows, width), np.float32)
         self._back_y.weights[:] *= np.float32(scale)
-        self._chunk = 1 + _CHUNK_VOXELS // (height * width)
+        self._chunk = max(1, min(_CHUNK_VOXELS // (height * width), depth // 8))
         self._scratch = Scratch(*((self._chunk, 3 * count, width) for count in (rows, height)))
 
     def __call__(self, coefficients: Array) -> Array:

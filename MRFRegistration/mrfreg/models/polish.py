@@ -63,7 +63,7 @@ class _Objective:
         self._springs = pair.springs(
             spline.grid, settings.point_weight, settings.stiffness * (own.smoothness + of_bending)
         )
-        self._settings = settings
+        self._settings, self._spacing_mm, self._flat = settings, spline.grid.spacing_mm, ~spline.grid.wide
 
     def __call__(self, spline: Spline) -> tuple[float, Array]:
         """The objective and its gradient."""
@@ -72,7 +72,7 @@ class _Objective:
         if self._second:
             cost += self._second.add_slope(warped, own.second_weight, derivative)
         cost, gradient = cost / self._cell_voxels, self._warp.back(derivative)
-        state = spline.coefficients, spline.grid.spacing_mm
+        state = spline.coefficients, self._spacing_mm
         cost += membrane.add_gradient(*state, stiffness * own.smoothness, own.sliding, gradient, self._local)
         cost += jacobian.add_gradient(*state, _FOLD_WEIGHT, stiffness * own.incompressibility, gradient)
         if own.bending_mm:
@@ -81,7 +81,7 @@ class _Objective:
             cost += self._springs.add_gradient(spline, gradient)
         if self.bodies:
             self.bodies.share(gradient)
-        gradient[~spline.grid.wide] = 0
+        gradient[self._flat] = 0
         return cost, gradient
 
 

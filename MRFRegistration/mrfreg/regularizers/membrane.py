@@ -23,11 +23,9 @@ def add_gradient(
     """
     _, depth, height, width = coefficients.shape
     planes, rates = coefficients.reshape(3, depth, -1), (1 / spacing_mm**2).astype(np.float32)
-    give, costs = np.empty(planes.shape[1:], np.float32), np.empty(depth)
-    inside_row, ones = _plane_masks(height, width)
-    local = ones if local is None else local.reshape(depth, -1)
-    run_parts(_tension, depth, planes, rates, width, inside_row, np.float32(sliding**2), local, give, costs)
-    run_parts(_pull, depth, planes, rates * np.float32(weight), width, inside_row, give, gradient.reshape(planes.shape))
+    costs, (inside_row, ones) = np.empty(depth), _plane_masks(height, width)
+    springs = rates, width, inside_row, np.float32(sliding**2), ones if local is None else local.reshape(depth, -1)
+    run_parts(_pull, depth, planes, *springs, np.float32(weight), gradient.reshape(planes.shape), costs)
     return weight * float(costs.sum())
 
 
@@ -43,28 +41,6 @@ def _add_squares(total: Array, here: Array, ahead: Array, rate: np.float32, shar
         total[n] += rate * share[n] * (ahead[n] - here[n]) * (ahead[n] - here[n])
 
 
-@kernel
-def _tension(
-    turns: Turns, planes: Array, rates: Array, width: int, inside_row: Array, sliding_squared: np.float32,
-    local: Array, tension: Array, costs: Array,
-) -> None:  # fmt: skip
-    """The factor 1 / √(1 + sliding² · s) on each control point's three forward springs."""
-    ones = np.ones(len(inside_row), np.float32)
-    for z in turns:
-        strain, share, cost = tension[z], local[min(z, len(local) - 1)], np.float32(0)
-        for n in range(len(strain)):
-            strain[n] = 0
-        for stack in planes:
-            _add_squares(strain, stack[z], stack[min(z + 1, len(stack) - 1)], rates[0], ones)
-            _add_squares(strain, stack[z], stack[z, width:], rates[1], ones)
-            _add_squares(strain, stack[z], stack[z, 1:], rates[2], inside_row)
-        for n in range(len(strain)):
-            root = np.sqrt(np.float32(1) + sliding_squared * strain[n])
-            cost += share[n] * strain[n] / (np.float32(1) + root)
-            strain[n] = share[n] / root
-        costs[z] = cost
-
-
 @helper
 def _add_springs(out: Array, here: Array, other: Array, tension: Array, rate: np.float32, share: Array) -> None:
     for n in range(min(len(here), len(other))):
@@ -73,16 +49,35 @@ def _add_springs(out: Array, here: Array, other: Array, tension: Array, rate: np
 
 @kernel
 def _pull(
-    turns: Turns, planes: Array, rates: Array, width: int, inside_row: Array, tension: Array, gradient: Array
-) -> None:
-    ones = np.ones(len(inside_row), np.float32)
+    turns: Turns, planes: Array, rates: Array, width: int, inside_row: Array, sliding_squared: np.float32, local: Array,
+    weight: np.float32, gradient: Array, costs: Array,
+) -> None:  # fmt: skip
+    """A control point's three forward springs have the tension 1 / √(1 + sliding² · s). Two planes of it are held."""
+    ones, tensions = np.ones(len(inside_row), np.float32), np.empty((2, len(inside_row)), np.float32)
+    last, previous = planes.shape[1] - 1, -2
     for z in turns:
-        below, above = max(z - 1, 0), min(z + 1, len(tension) - 1)
+        below, above = max(z - 1, 0), min(z + 1, last)
+        for near in range(below, z + 1):
+            if previous - 1 <= near <= previous:
+                continue
+            strain, share, cost = tensions[near % 2], local[min(near, len(local) - 1)], np.float32(0)
+            for n in range(len(strain)):
+                strain[n] = 0
+            for stack in planes:
+                _add_squares(strain, stack[near], stack[min(near + 1, last)], rates[0], ones)
+                _add_squares(strain, stack[near], stack[near, width:], rates[1], ones)
+                _add_squares(strain, stack[near], stack[near, 1:], rates[2], inside_row)
+            for n in range(len(strain)):
+                root = np.sqrt(np.float32(1) + sliding_squared * strain[n])
+                cost += share[n] * strain[n] / (np.float32(1) + root)
+                strain[n] = weight * share[n] / root
+            costs[near] = cost
+        previous, tension = z, tensions[z % 2]
         for component in range(3):
             out, plane = gradient[component, z], planes[component, z]
-            _add_springs(out, plane, planes[component, above], tension[z], rates[0], ones)
-            _add_springs(out, plane, planes[component, below], tension[below], rates[0], ones)
+            _add_springs(out, plane, planes[component, above], tension, rates[0], ones)
+            _add_springs(out, plane, planes[component, below], tensions[below % 2], rates[0], ones)
             for axis in range(1, 3):
                 stride, share = (width, ones) if axis == 1 else (1, inside_row)
-                _add_springs(out, plane, plane[stride:], tension[z], rates[axis], share)
-                _add_springs(out[stride:], plane[stride:], plane, tension[z], rates[axis], share)
+                _add_springs(out, plane, plane[stride:], tension, rates[axis], share)
+                _add_springs(out[stride:], plane[stride:], plane, tension, rates[axis], share)
