@@ -3,6 +3,7 @@
 Points go through in runs of a fixed length. Locating and blending them vectorises; only fetching voxels does not.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,12 @@ from numba.extending import intrinsic
 
 from mrfreg.arrays import Array
 from mrfreg.jit import helper, kernel, nan_kernel
-from mrfreg.parallel import run_slabs
+from mrfreg.parallel import run_parts
+from mrfreg.turns import Turns
 
 _RUN = 256
 _NO_GRADIENT = np.empty((3, 0, 0, 0), np.float32)
+_NO_TAPS = (np.empty((0, 4), np.int64), np.empty((0, 4), np.float32)) * 2
 
 
 def sample_poses(values: Array, points: Array, matrices: Array, outside: float = np.nan) -> Array:
@@ -40,8 +43,7 @@ def warp(
     `gradient` receives the result's derivative by the displacement.
     """
     warped = np.empty(displacement.shape[1:], np.float32)
-    planes = Warp(values, matrix, to_index, warped.shape, outside).planes
-    run_slabs(lambda start, stop: planes(start, stop, displacement, 0, warped, gradient), len(warped))
+    Warp(values, matrix, to_index, warped.shape, outside)(displacement, warped, gradient)
     return warped
 
 
@@ -56,12 +58,15 @@ class Warp:
         matrices = (np.ascontiguousarray(part, np.float32) for part in (in_plane, matrix[:3, 0], to_index, to_index.T))
         self._arguments: tuple[Any, ...] = *_volume(values), *matrices, outside is not None, np.float32(outside or 0)
 
-    def planes(self, start: int, stop: int, displacement: Array, first: int, warped: Array, gradient: Array) -> None:
-        """On the calling thread. `displacement` begins at plane `first`."""
+    def __call__(self, displacement: Array, warped: Array, gradient: Array, taps: Sequence[Array] = _NO_TAPS) -> None:
+        """With `taps`, the displacement is a spline's that has been evaluated along x alone.
+
+        They are the four control points (n, 4) of each plane and their weights, and then the same for each row.
+        """
         depth = len(warped)
         outputs = warped.reshape(depth, -1), gradient.reshape(3, depth, gradient.size // (3 * depth))
-        flat: tuple[Any, ...] = displacement.reshape(3, displacement.shape[1], -1), first, *outputs
-        _warp(start, stop, *self._arguments, *flat)
+        flat = displacement.reshape(3, displacement.shape[1], -1)
+        run_parts(_warp, depth, *self._arguments, flat, warped.shape[2], *taps, *outputs)
 
 
 def _volume(values: Array) -> tuple[Array, Array, Array]:
@@ -163,19 +168,39 @@ def _sample_poses(
                 out[n] = found[3 * _RUN + n]
 
 
+@helper
+def _mix(source: Array, first: int, stride: int, taps: Array, weights: Array, out: Array) -> None:
+    """The weighted sum of four runs of `source`, each of which starts its tap's number of strides past `first`."""
+    a, b = source[first + taps[0] * stride :], source[first + taps[1] * stride :]
+    c, d = source[first + taps[2] * stride :], source[first + taps[3] * stride :]
+    share_a, share_b, share_c, share_d = weights[0], weights[1], weights[2], weights[3]
+    for n in range(len(out)):
+        out[n] = share_a * a[n] + share_b * b[n] + share_c * c[n] + share_d * d[n]
+
+
 @kernel
 def _warp(
-    start: int, stop: int, values: Array, shape: Array, strides: Array, in_plane: Array, per_slice: Array,
-    to_index: Array, by_displacement: Array, fills: bool, fill: np.float32, displacement: Array, lowest: int,
-    warped: Array, gradient: Array,
+    turns: Turns, values: Array, shape: Array, strides: Array, in_plane: Array, per_slice: Array, to_index: Array,
+    by_displacement: Array, fills: bool, fill: np.float32, displacement: Array, width: int, taps_z: Array,
+    weights_z: Array, taps_y: Array, weights_y: Array, warped: Array, gradient: Array,
 ) -> None:  # fmt: skip
     position, corners = np.zeros((3, _RUN), np.float32), np.empty(8 * _RUN, np.float32)
     offset, inside, found = np.empty(_RUN, np.int32), np.empty(_RUN, np.float32), np.empty(4 * _RUN, np.float32)
-    for z in range(start, stop):
+    is_spline, area, flat = len(taps_z) > 0, displacement.shape[2], displacement.reshape(-1)
+    sheet, moves = np.empty(3 * area * is_spline, np.float32), np.empty(3 * _RUN, np.float32)
+    volume = displacement.shape[1] * area
+    for z in turns:
+        for axis in range(3 * is_spline):
+            _mix(flat, axis * volume, area, taps_z[z], weights_z[z], sheet[axis * area : (axis + 1) * area])
         for first in range(0, warped.shape[1], _RUN):
             size = min(_RUN, warped.shape[1] - first)
-            own = z - lowest
-            u, v, w = displacement[0, own, first:], displacement[1, own, first:], displacement[2, own, first:]
+            for y in range(first // width, (first + size - 1) // width + 1 if is_spline else 0):
+                start, stop = max(y * width - first, 0), min((y + 1) * width - first, size)
+                for axis in range(3):
+                    out, x = moves[axis * _RUN + start : axis * _RUN + stop], first + start - y * width
+                    _mix(sheet, axis * area + x, width, taps_y[y], weights_y[y], out)
+            u, apart = (moves, _RUN) if is_spline else (flat[z * area + first :], volume)
+            v, w = u[apart:], u[2 * apart :]
             for axis in range(3):
                 row, base = position[axis, :size], in_plane[axis, first:]
                 _combine(to_index[axis], u, v, w, np.float32(z) * per_slice[axis], row)

@@ -30,13 +30,6 @@ class Band:
         weights = np.take_along_axis(matrix, first[:, None] + np.arange(width), 1)
         return Band(first.astype(np.uint32), np.ascontiguousarray(weights, np.float32))
 
-    def mix(self, source: Array, target: Array, first_row: int = 0) -> None:
-        """On the calling thread: the matrix's rows from `first_row` on, applied along the middle of three axes."""
-        rows = slice(first_row, first_row + target.shape[1])
-        _mix_rows(
-            Turns.alone(1), target.shape[1], self.first[rows], self.weights[rows], source[:, None], target[:, None]
-        )
-
     def mix_products(self, source: Array, factor: Array, target: Array) -> None:
         """The matrix applied to the rows of `source` (n, z, y, x) times `factor` (z, y, x), which is never stored."""
         run_parts(_mix_products, len(factor), self.first, self.weights, source, factor, target)

@@ -45,7 +45,7 @@ class Search:
     def between(fixed: Scan, moving: Scan, headers: Array) -> "Search":
         swapped = fixed.grid.is_flat == moving.grid.is_flat and bulk_ratio(moving, fixed) < 0.999
         probe, target = (moving, fixed) if swapped else (fixed, moving)
-        sides = target.grid.around(target.anatomy_points, 0).extent_mm[target.grid.wide]
+        sides = target.anatomy_box.extent_mm[target.grid.wide]
         voxel_mm = _radius_mm(probe) / (16 if probe.grid.is_flat else 9)
         return Search(probe, target, swapped, max(voxel_mm, (sides.prod() / _MOST_SHIFTS) ** (1 / len(sides))), headers)
 

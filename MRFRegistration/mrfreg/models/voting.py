@@ -38,7 +38,7 @@ def best_shifts(
     points, normals = _voters(probe, voxel_mm)
     centre = probe.anatomy_points.mean(0)
     reach = int(np.linalg.norm(points - centre, axis=1).max() / voxel_mm) + 2
-    region = target.grid.around(target.anatomy_points, 0).respaced(voxel_mm)
+    region = target.anatomy_box.respaced(voxel_mm)
     region = region.padded(2 * region.wide)
     directions = _directions(motions.plane_or_space(target.grid))
     slopes = edges.gradients(
