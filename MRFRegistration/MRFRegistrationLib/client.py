@@ -83,7 +83,7 @@ class Worker:
             self._write({"id": number, "control": "cancel"})
 
     def stop(self, call: Call) -> None:
-        """Has a registration finish with the result as it stands."""
+        """Has a registration finish with the best result so far."""
         for number in [number for number, other in self._calls.items() if other is call]:
             self._write({"id": number, "control": "stop"})
 

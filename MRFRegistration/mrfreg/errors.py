@@ -13,7 +13,7 @@ class Cancelled(Exception):
 
 
 class Stopped(Exception):
-    """Raised by a progress listener to finish the run with the result as it stands."""
+    """Raised by a progress listener to finish the run with the best result so far."""
 
 
 class DoubtfulResult(UserWarning):

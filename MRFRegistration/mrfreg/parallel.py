@@ -14,8 +14,6 @@ from mrfreg.progress import checkpoint
 from mrfreg.threads import thread_count, using_threads
 from mrfreg.turns import Turns
 
-_SLABS_PER_THREAD = 8
-
 
 def run_parts(work: Callable[..., object], count: int, *arguments: Any, least: int = 1, in_runs: bool = False) -> None:
     """Has each thread call `work(turns, *arguments)`, whose `for part in turns` share out `range(count)`.
@@ -44,9 +42,7 @@ def run_parts(work: Callable[..., object], count: int, *arguments: Any, least: i
         raise error
 
 
-def run_slabs(
-    work: Callable[..., object], count: int, *arguments: Any, least: int = 1, per_thread: int = _SLABS_PER_THREAD
-) -> None:
+def run_slabs(work: Callable[..., object], count: int, *arguments: Any, least: int = 1, per_thread: int = 8) -> None:
     """Calls `work(start, stop, *arguments)` on slabs that cover `range(count)`, each a multiple of `least` long.
 
     Threads queue for the GIL between slabs, so a short job that is repeated often does better with `run_parts`.

@@ -19,7 +19,7 @@ class Update:
 
 
 Listener = Callable[[Update], None]
-"""May raise `Cancelled` to abandon the run, or `Stopped` to finish it with the result as it stands."""
+"""May raise `Cancelled` to abandon the run, or `Stopped` to finish it with the best result so far."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ however their speeds differ, each meets its parts in order, and it gets nearly t
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any
 
@@ -38,13 +39,12 @@ class Turns:
 
     @staticmethod
     def alone(count: int) -> "Turns":
-        return Turns(np.array([(count, 0, count)], np.int64), 0)
+        return Turns(_stretches(count, 1).copy(), 0)
 
     @staticmethod
     def shared(count: int, threads: int, in_runs: bool = False) -> list["Turns"]:
         """With `in_runs`, a thread that has finished its own stretch does not go on to the others."""
-        ends = [count * min(thread, threads) // threads for thread in range(0, threads + 2, 2)]
-        counters = np.array([(high - low, low, high) for low, high in pairwise(ends)], np.int64)
+        counters = _stretches(count, threads).copy()
         return [Turns(counters[n // 2 : n // 2 + 1] if in_runs else counters, n) for n in range(threads)]
 
     def __iter__(self) -> Iterator[int]:
@@ -52,6 +52,12 @@ class Turns:
 
     def abandon(self) -> None:
         self.state[0][:, _LEFT] = 0
+
+
+@lru_cache
+def _stretches(count: int, threads: int) -> Array:
+    ends = [count * min(thread, threads) // threads for thread in range(0, threads + 2, 2)]
+    return np.array([(high - low, low, high) for low, high in pairwise(ends)], np.int64)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -91,9 +97,7 @@ def _unbox(_: Any, turns: Any, unboxing: Any) -> Any:
 @lower_builtin("iternext", _TurnsType)  # type: ignore[untyped-decorator]
 @iternext_impl(RefType.BORROWED)  # type: ignore[untyped-decorator]
 def _next(context: Any, builder: Any, signature: Any, arguments: Any, result: Any) -> None:
-    take = context.get_function(
-        types.Dispatcher(_take), types.Dispatcher(_take).get_call_type(context.typing_context, (_STATE,), {})
-    )
-    part = take(builder, arguments)
+    take = types.Dispatcher(_take)
+    part = context.get_function(take, take.get_call_type(context.typing_context, (_STATE,), {}))(builder, arguments)
     result.set_valid(builder.icmp_signed(">=", part, part.type(0)))
     result.yield_(part)

@@ -11,9 +11,10 @@ from mrfreg.geometry import folding
 from mrfreg.geometry.box import box_mean
 from mrfreg.geometry.grid import Grid, Image
 from mrfreg.geometry.resample import resample
-from mrfreg.geometry.sampling import sample_poses, warp
+from mrfreg.geometry.sampling import Warp, sample_poses, warp
 from mrfreg.geometry.separable import Separable
 from mrfreg.geometry.spline import Spline, control_grid
+from mrfreg.geometry.spline_warp import SplineWarp
 from mrfreg.geometry.transform import Transform
 from mrfreg.io.itk import from_itk_transform, to_itk_transform
 
@@ -71,6 +72,17 @@ def test_the_warps_gradient_is_its_derivative():
         nudged = displacement.copy()
         nudged[axis] += 0.002
         np.testing.assert_allclose((warp(values, matrix, to_index, nudged) - before) / 0.002, gradient[axis], atol=0.01)
+
+
+@pytest.mark.parametrize("shape", [*SHAPES, (3, 4, 600)])
+def test_a_spline_warp_equals_the_warp_by_its_field_and_goes_back_by_the_chain_rule(shape):
+    grid, values, derivative = Grid(shape, np.eye(4)), noise(shape, 1), noise(shape, 2)
+    spline, slopes = random_spline(grid, 3), np.empty((3, *shape), np.float32)
+    fast = SplineWarp(Warp(values, np.eye(4), np.eye(3), shape), spline.bases(grid), 0.5)
+    plain = warp(values, np.eye(4), np.eye(3), spline.on(grid), gradient=slopes)
+    np.testing.assert_allclose(fast(spline.coefficients), plain, atol=1e-4)
+    expected = np.einsum("czyx,zi,yj,xk->cijk", 0.5 * slopes * derivative, *spline.bases(grid), optimize=True)
+    np.testing.assert_allclose(fast.back(derivative), expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("shape", [(12, 20, 23), (1, 20, 23)])

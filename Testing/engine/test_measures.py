@@ -11,6 +11,7 @@ from mrfreg.measures._cells import ABSOLUTE
 from mrfreg.models.labels import pattern
 from mrfreg.regularizers import bending, jacobian, membrane
 from mrfreg.settings import MEASURES
+from mrfreg.threads import using_threads
 
 ACROSS_MODALITIES = ("mi", "ecc", "pmi", "mind", "mixed", "ngf")
 
@@ -111,6 +112,21 @@ def test_penalties_spare_a_shift_and_have_the_right_gradient(name, shape):
     nudge = (0.002 * np.sign(gradient) * random.random(values.shape)).astype(np.float32)
     ahead, behind = (PENALTIES[name](values + side * nudge, spacing, np.zeros_like(values)) for side in (1, -1))
     assert ahead - behind == pytest.approx(2 * (gradient * nudge).sum(), rel=0.01)
+
+
+@pytest.mark.parametrize("name", [*MEASURES, *PENALTIES])
+def test_slopes_are_the_same_on_any_number_of_threads(name):
+    volumes = np.array([texture((23, 70, 71), seed) for seed in range(3)])
+
+    def slope(threads):
+        with using_threads(threads):
+            if name in MEASURES:
+                return measure_on(name, volumes[0]).slope(volumes[1])
+            gradient = np.zeros_like(volumes)
+            return PENALTIES[name](20 * volumes, np.array([2.0, 3.0, 4.0]), gradient), gradient
+
+    for threads in (2, 3, 8):
+        np.testing.assert_equal(slope(threads), slope(1))
 
 
 def test_mean_correlation_finds_no_likeness_in_flat_regions():

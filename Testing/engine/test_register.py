@@ -254,13 +254,21 @@ def test_a_label_map_is_recognised_and_never_blended():
     assert set(np.unique(heads.sitk.GetArrayViewFromImage(carried))) == set(range(0, 10 * len(phantom.TISSUES), 10))
 
 
-def test_a_stop_is_never_offered_the_overshoot_of_the_first_polishing_step():
-    energies = []
+@pytest.mark.parametrize("step_voxels", [0.3, 2])
+def test_a_stop_keeps_the_best_polishing_step_and_not_the_latest(step_voxels):
+    scans, seen = (scan(STILL, "ct"), scan(WARPED, "t1")), []
+    points = np.random.default_rng(0).uniform(-30, 30, (50, 3))
 
     def follow(update):
-        if update.stage.startswith("Polishing, level 1") and update.energy is not None:
-            energies.append(update.energy)
+        if update.stage.startswith("Polishing") and update.energy is not None:
+            seen.append((update.energy, update.transform.to_moving(points)))
+            if len(seen) == 12:
+                raise mrfreg.Stopped
 
-    register(scan(STILL, "ct"), scan(WARPED, "t1"), "general", {"polish.iterations": 6}, progress=follow)
-    assert len(energies) > 2
-    assert max(energies[1:]) < energies[0]
+    settings = {"polish.iterations": 30, "polish.step_voxels": step_voxels}
+    with pytest.warns(mrfreg.DoubtfulResult, match="stopped early"):
+        kept = register(*scans, "general", settings, progress=follow).mapping
+    energies = [energy for energy, _ in seen]
+    assert energies == sorted(energies, reverse=True)
+    assert len(set(energies)) < 12
+    np.testing.assert_allclose(kept.to_moving(points), seen[np.argmin(energies)][1], atol=1e-3)

@@ -18,8 +18,6 @@ from mrfreg.turns import Turns
 _FOLD_WEIGHT = 1.5
 _MOMENTUM, _MEMORY = 0.8, 0.99
 _FAINT = 1e-4
-_SETTLING_STEPS = 5
-"""Adam's first steps move every control point a full step, and can overshoot."""
 
 
 def polish(pair: Pair, spline: Spline | None, settings: Settings, progress: Progress) -> Spline | None:
@@ -58,7 +56,7 @@ class _Objective:
             self._second = measure_named(own.second_measure)(*level)
         self._cell_voxels = float(np.prod((spline.grid.spacing_mm / grid.spacing_mm)[grid.wide]))
         self._warp = SplineWarp(pair.puller(moving, grid), spline.bases(grid), 1 / self._cell_voxels)
-        self._local, self.bodies = pair.tissue.stiffness_at(spline.grid), pair.tissue.bodies(spline.grid, pair.matrix)
+        self._local, self._bodies = pair.tissue.stiffness_at(spline.grid), pair.tissue.bodies(spline.grid, pair.matrix)
         of_bending = float(own.bending_mm / spline.grid.spacing_mm[grid.wide].mean()) ** 2
         self._springs = pair.springs(
             spline.grid, settings.point_weight, settings.stiffness * (own.smoothness + of_bending)
@@ -79,43 +77,51 @@ class _Objective:
             cost += bending.add_gradient(*state, stiffness * own.bending_mm**2, gradient, self._local)
         if self._springs:
             cost += self._springs.add_gradient(spline, gradient)
-        if self.bodies:
-            self.bodies.share(gradient)
+        if self._bodies:
+            self._bodies.share(gradient)
         gradient[self._flat] = 0
         return cost, gradient
+
+    def straighten(self, spline: Spline) -> None:
+        if self._bodies:
+            self._bodies.straighten(spline)
 
 
 def _descend(
     objective: _Objective, start: Spline, voxel_mm: float, step_mm: float, iterations: int, progress: Progress
 ) -> Spline:
-    spline = Spline(start.grid, start.coefficients.copy())
-    values = spline.coefficients.reshape(3, spline.grid.shape[0], -1)
-    moments = np.zeros((2, *values.shape), np.float32)
-    first_cost = np.inf
+    """Adam's steps can overshoot, so what is reported, and what a stop keeps, is the best step so far."""
+    spline, best = (Spline(start.grid, start.coefficients.copy()) for _ in range(2))
+    shape, least_cost = (3, start.grid.shape[0], -1), np.inf
+    moments = np.zeros((2, *start.coefficients.shape), np.float32)
+    objective.straighten(spline)
     for done in range(iterations):
         cost, gradient = objective(spline)
-        first_cost = first_cost if done else cost
-        if cost <= first_cost or done > _SETTLING_STEPS:  # a stop keeps what was last reported
-            progress.report(done / iterations, spline, 3 * cost / values.size)
+        before = spline
+        if cost < least_cost:  # the step is written over the former best, which spares a copy
+            least_cost, best, spline = cost, spline, best
+        progress.report(done / iterations, best, 3 * least_cost / gradient.size)
         length_mm = step_mm * min(1, 2 * (1 - done / iterations))
         rates = length_mm / (1 - _MOMENTUM ** (done + 1)), 1 / (1 - _MEMORY ** (done + 1)), _FAINT / voxel_mm
-        arrays = values, gradient.reshape(values.shape), *moments
-        run_parts(_adam, values.shape[1], *arrays, *map(np.float32, rates), least=1 + 30_000 // values.shape[2])
-        if objective.bodies:
-            objective.bodies.straighten(spline)
+        planes = [array.reshape(shape) for array in (before.coefficients, spline.coefficients, gradient, *moments)]
+        run_parts(_adam, shape[1], *planes, *map(np.float32, rates), least=1 + 30_000 // planes[0].shape[2])
+        objective.straighten(spline)
     return spline
 
 
 @kernel
 def _adam(
-    turns: Turns, values: Array, gradient: Array, mean: Array, square: Array, step: np.float32,
+    turns: Turns, before: Array, after: Array, gradient: Array, mean: Array, square: Array, step: np.float32,
     unbias: np.float32, floor: np.float32,
 ) -> None:  # fmt: skip
     """One step of Adam (Kingma and Ba 2015). A gradient under `floor` moves its control point less than a full step."""
+    moved = np.empty(before.shape[2], np.float32)  # `after` may be `before`, and a loop over both would not vectorise
     for z in turns:
-        for axis in range(len(values)):
-            moved, slopes, means, squares = values[axis, z], gradient[axis, z], mean[axis, z], square[axis, z]
+        for axis in range(len(before)):
+            slopes, means, squares = gradient[axis, z], mean[axis, z], square[axis, z]
             for n in range(len(moved)):
                 means[n] += np.float32(1 - _MOMENTUM) * (slopes[n] - means[n])
                 squares[n] += np.float32(1 - _MEMORY) * (slopes[n] * slopes[n] - squares[n])
-                moved[n] -= step * means[n] / (np.sqrt(squares[n] * unbias) + floor)
+                moved[n] = before[axis, z, n] - step * means[n] / (np.sqrt(squares[n] * unbias) + floor)
+            for n in range(len(moved)):
+                after[axis, z, n] = moved[n]
