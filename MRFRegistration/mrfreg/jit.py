@@ -1,9 +1,10 @@
 """All compilation policy.
 
-Kernels are serial and release the GIL; `parallel.run_slabs` spreads them over threads. Numba's own parallel mode
+Kernels are serial and release the GIL; `parallel` spreads them over threads. Numba's own parallel mode
 compiles more than twice as slowly and can abort the process when two Python threads enter it.
 
-A cached kernel does not notice edits in other files, so a kernel calls only helpers from its own file.
+A cached kernel does not notice edits in other files, so a kernel calls only helpers from its own file. Looping
+over `Turns` is safe: that type's name changes with its code.
 """
 
 from collections.abc import Callable

@@ -1,6 +1,6 @@
 """One pool of helper threads for every kernel.
 
-Work is cut into parts and each output element has one writer, so results do not depend on the number of threads.
+Work is cut into parts and no output depends on which thread has a part, so results are the same on any number.
 """
 
 import os

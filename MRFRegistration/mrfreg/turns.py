@@ -4,9 +4,11 @@ Each two threads start from the two ends of one stretch of parts, and work towar
 however their speeds differ, each meets its parts in order, and it gets nearly the same ones in every job.
 """
 
+import zlib
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,10 +24,10 @@ _STATE = types.Tuple((types.int64[:, ::1], types.intp))
 
 
 class _TurnsType(types.SimpleIteratorType):
-    """Cached kernels hold a copy of `_take`. When that changes, so must this type's name, which recompiles them."""
+    """Cached kernels hold a copy of this code. The checksum in the name has them recompiled when it changes."""
 
     def __init__(self) -> None:
-        super().__init__("Turns1", types.int64)
+        super().__init__(f"Turns{zlib.crc32(Path(__file__).read_bytes())}", types.int64)
 
 
 class Turns:

@@ -49,8 +49,9 @@ def test_box_mean(shape, radii):
     np.testing.assert_allclose(box_mean(values, radii), expected, atol=1e-5)
 
 
-def test_separable_maps_equal_their_matrices():
-    values, matrices = noise((2, 5, 6, 7)), [np.triu(noise((n, m), n), -2) for n, m in ((9, 5), (3, 6), (11, 7))]
+@pytest.mark.parametrize(("before", "after"), [((5, 6, 7), (9, 3, 11)), ((1, 37, 7), (1, 50, 11))])
+def test_separable_maps_equal_their_matrices(before, after):
+    values, matrices = noise((2, *before)), [np.triu(noise((n, m), n), -2) for n, m in zip(after, before, strict=True)]
     np.testing.assert_allclose(
         Separable(matrices)(values), np.einsum("czyx,iz,jy,kx->cijk", values, *matrices), rtol=1e-5
     )

@@ -254,6 +254,13 @@ def test_a_label_map_is_recognised_and_never_blended():
     assert set(np.unique(heads.sitk.GetArrayViewFromImage(carried))) == set(range(0, 10 * len(phantom.TISSUES), 10))
 
 
+@pytest.mark.parametrize("settings", [{"polish.iterations": 1}, {"polish.iterations": 6, "polish.step_voxels": 2}])
+def test_a_polish_that_overshoots_does_no_harm(settings):
+    scans = scan(STILL, "t1"), scan(WARPED, "t1")
+    labelled, polished = (register(*scans, "general", changes) for changes in ({"polish.levels": 0}, settings))
+    assert error_mm(polished.mapping.to_moving, WARPED) < 1.05 * error_mm(labelled.mapping.to_moving, WARPED)
+
+
 @pytest.mark.parametrize("step_voxels", [0.3, 2])
 def test_a_stop_keeps_the_best_polishing_step_and_not_the_latest(step_voxels):
     scans, seen = (scan(STILL, "ct"), scan(WARPED, "t1")), []

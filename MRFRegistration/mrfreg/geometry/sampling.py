@@ -65,7 +65,7 @@ class Warp:
         """
         depth = len(warped)
         outputs = warped.reshape(depth, -1), gradient.reshape(3, depth, gradient.size // (3 * depth))
-        flat = displacement.reshape(3, displacement.shape[1], -1)
+        flat = np.ascontiguousarray(displacement, np.float32).reshape(3, displacement.shape[1], -1)
         run_parts(_warp, depth, *self._arguments, flat, warped.shape[2], *taps, *outputs)
 
 
@@ -178,6 +178,16 @@ def _mix(source: Array, first: int, stride: int, taps: Array, weights: Array, ou
         out[n] = share_a * a[n] + share_b * b[n] + share_c * c[n] + share_d * d[n]
 
 
+@helper
+def _along_y(sheet: Array, width: int, taps: Array, weights: Array, first: int, size: int, moves: Array) -> None:
+    """Fills `moves` (3, run) for a run of a plane's voxels, from the spline's `sheet` (3, control rows, width)."""
+    for y in range(first // width, (first + size - 1) // width + 1):
+        start, stop = max(y * width - first, 0), min((y + 1) * width - first, size)
+        for axis in range(3):
+            x, out = first + start - y * width, moves[axis * _RUN + start : axis * _RUN + stop]
+            _mix(sheet, axis * (len(sheet) // 3) + x, width, taps[y], weights[y], out)
+
+
 @kernel
 def _warp(
     turns: Turns, values: Array, shape: Array, strides: Array, in_plane: Array, per_slice: Array, to_index: Array,
@@ -187,18 +197,16 @@ def _warp(
     position, corners = np.zeros((3, _RUN), np.float32), np.empty(8 * _RUN, np.float32)
     offset, inside, found = np.empty(_RUN, np.int32), np.empty(_RUN, np.float32), np.empty(4 * _RUN, np.float32)
     is_spline, area, flat = len(taps_z) > 0, displacement.shape[2], displacement.reshape(-1)
-    sheet, moves = np.empty(3 * area * is_spline, np.float32), np.empty(3 * _RUN, np.float32)
+    sheet, moves = np.empty(3 * area if is_spline else 0, np.float32), np.empty(3 * _RUN, np.float32)
     volume = displacement.shape[1] * area
     for z in turns:
-        for axis in range(3 * is_spline):
-            _mix(flat, axis * volume, area, taps_z[z], weights_z[z], sheet[axis * area : (axis + 1) * area])
+        if is_spline:
+            for axis in range(3):
+                _mix(flat, axis * volume, area, taps_z[z], weights_z[z], sheet[axis * area : (axis + 1) * area])
         for first in range(0, warped.shape[1], _RUN):
             size = min(_RUN, warped.shape[1] - first)
-            for y in range(first // width, (first + size - 1) // width + 1 if is_spline else 0):
-                start, stop = max(y * width - first, 0), min((y + 1) * width - first, size)
-                for axis in range(3):
-                    out, x = moves[axis * _RUN + start : axis * _RUN + stop], first + start - y * width
-                    _mix(sheet, axis * area + x, width, taps_y[y], weights_y[y], out)
+            if is_spline:
+                _along_y(sheet, width, taps_y, weights_y, first, size, moves)
             u, apart = (moves, _RUN) if is_spline else (flat[z * area + first :], volume)
             v, w = u[apart:], u[2 * apart :]
             for axis in range(3):

@@ -10,8 +10,8 @@ from mrfreg.jit import helper, kernel
 from mrfreg.parallel import run_parts
 from mrfreg.turns import Turns
 
-_WORTH_A_THREAD = 400_000
-"""In multiplications."""
+_WORTH_A_THREAD = 400_000, 400_000, 50_000
+"""In multiplications, along each axis."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,16 +63,18 @@ class Separable:
 
 
 def _along(band: Band, values: Array, axis: int, result: Array) -> None:
-    """A part is one plane of the result, as in the other kernels, so each thread mostly reads what it wrote."""
-    depth, height, _ = result.shape[-3:]
+    """A part is one plane of the result, as in the other kernels, so each thread mostly reads what it wrote.
+
+    Of a 2D image, a part is a few rows.
+    """
     source, target = values.reshape(-1, *values.shape[-3:]), result.reshape(-1, *result.shape[-3:])
-    least = 1 + _WORTH_A_THREAD * depth // (result.size * band.weights.shape[1])
-    if axis == 2:
-        run_parts(_mix_columns, depth, band.first, band.weights, source, target, least=1 + least // 8)
-        return
     if axis == 0:
         source, target = (array.reshape(len(array), 1, array.shape[1], -1) for array in (source, target))
-    run_parts(_mix_rows, depth, height if axis else 1, band.first, band.weights, source, target, least=least)
+    _, blocks, rows, _ = target.shape
+    size = 1 if axis == 0 else rows if blocks > 1 else 16
+    count, mix = -(-blocks * rows // size), _mix_columns if axis == 2 else _mix_rows
+    least = 1 + _WORTH_A_THREAD[axis] * count // (result.size * band.weights.shape[1])
+    run_parts(mix, count, size, band.first, band.weights, source, target, least=least)
 
 
 @helper
@@ -96,7 +98,7 @@ def _mix_rows(turns: Turns, size: int, first: Array, weights: Array, source: Arr
         block, start = divmod(part * size, len(first))
         for n in range(len(source)):
             rows, mixed = source[n, block], target[n, block]
-            for row in range(start, start + size):
+            for row in range(start, min(start + size, len(first))):
                 _mix_row(row, first, weights, rows, mixed)
 
 
@@ -114,13 +116,14 @@ def _mix_products(turns: Turns, first: Array, weights: Array, source: Array, fac
 
 
 @kernel
-def _mix_columns(turns: Turns, first: Array, weights: Array, source: Array, target: Array) -> None:
+def _mix_columns(turns: Turns, size: int, first: Array, weights: Array, source: Array, target: Array) -> None:
     """Four rows at a time, which share each weight and keep four sums in flight."""
-    last = source.shape[2] - 1
-    for z in turns:
+    for part in turns:
+        block, start = divmod(part * size, source.shape[2])
+        last = min(start + size, source.shape[2]) - 1
         for n in range(len(source)):
-            rows, mixed = source[n, z], target[n, z]
-            for a in range(0, last + 1, 4):
+            rows, mixed = source[n, block], target[n, block]
+            for a in range(start, last + 1, 4):
                 b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
                 row_a, row_b, row_c, row_d = rows[a], rows[b], rows[c], rows[d]
                 for x in range(len(first)):

@@ -159,7 +159,7 @@ def _slopes(
                     first[x], second[x], third[x] = a, b, a * own_mean[x] - b * mean
                     cost += used[x] - a * covariance
                 _add(terms[rx : len(terms) - rx], sums, False)
-            costs[z] = cost
+            costs[z] = cost  # another thread may write the same value
         for y in range(height):
             for tap in range(taps):
                 _add(plane[y], ring[min(max(done + tap - rz, 0), depth - 1) % taps, y], tap > 0)

@@ -90,23 +90,23 @@ class _Objective:
 def _descend(
     objective: _Objective, start: Spline, voxel_mm: float, step_mm: float, iterations: int, progress: Progress
 ) -> Spline:
-    """Adam's steps can overshoot, so what is reported, and what a stop keeps, is the best step so far."""
+    """Adam's steps can overshoot, so what is reported and returned is the best of them, or the start."""
     spline, best = (Spline(start.grid, start.coefficients.copy()) for _ in range(2))
     shape, least_cost = (3, start.grid.shape[0], -1), np.inf
     moments = np.zeros((2, *start.coefficients.shape), np.float32)
-    objective.straighten(spline)
-    for done in range(iterations):
+    for done in range(iterations + 1):
+        objective.straighten(spline)  # the start too, or a bent body might pass for the best
         cost, gradient = objective(spline)
         before = spline
-        if cost < least_cost:  # the step is written over the former best, which spares a copy
+        if cost < least_cost:  # the next step is written over the former best, which spares a copy
             least_cost, best, spline = cost, spline, best
         progress.report(done / iterations, best, 3 * least_cost / gradient.size)
-        length_mm = step_mm * min(1, 2 * (1 - done / iterations))
-        rates = length_mm / (1 - _MOMENTUM ** (done + 1)), 1 / (1 - _MEMORY ** (done + 1)), _FAINT / voxel_mm
-        planes = [array.reshape(shape) for array in (before.coefficients, spline.coefficients, gradient, *moments)]
-        run_parts(_adam, shape[1], *planes, *map(np.float32, rates), least=1 + 30_000 // planes[0].shape[2])
-        objective.straighten(spline)
-    return spline
+        if done < iterations:
+            length_mm = step_mm * min(1, 2 * (1 - done / iterations))
+            rates = length_mm / (1 - _MOMENTUM ** (done + 1)), 1 / (1 - _MEMORY ** (done + 1)), _FAINT / voxel_mm
+            planes = [array.reshape(shape) for array in (before.coefficients, spline.coefficients, gradient, *moments)]
+            run_parts(_adam, shape[1], *planes, *map(np.float32, rates), least=1 + 30_000 // planes[0].shape[2])
+    return best
 
 
 @kernel

@@ -54,12 +54,14 @@ def _pull(
 ) -> None:  # fmt: skip
     """A control point's three forward springs have the tension 1 / √(1 + sliding² · s). Two planes of it are held."""
     ones, tensions = np.ones(len(inside_row), np.float32), np.empty((2, len(inside_row)), np.float32)
-    last, previous = planes.shape[1] - 1, -2
+    last, held = planes.shape[1] - 1, np.empty(2, np.int64)
+    held[0] = held[1] = -1
     for z in turns:
         below, above = max(z - 1, 0), min(z + 1, last)
         for near in range(below, z + 1):
-            if previous - 1 <= near <= previous:
+            if held[near % 2] == near:
                 continue
+            held[near % 2] = near
             strain, share, cost = tensions[near % 2], local[min(near, len(local) - 1)], np.float32(0)
             for n in range(len(strain)):
                 strain[n] = 0
@@ -71,8 +73,8 @@ def _pull(
                 root = np.sqrt(np.float32(1) + sliding_squared * strain[n])
                 cost += share[n] * strain[n] / (np.float32(1) + root)
                 strain[n] = weight * share[n] / root
-            costs[near] = cost
-        previous, tension = z, tensions[z % 2]
+            costs[near] = cost  # another thread may write the same value
+        tension = tensions[z % 2]
         for component in range(3):
             out, plane = gradient[component, z], planes[component, z]
             _add_springs(out, plane, planes[component, above], tension, rates[0], ones)
