@@ -1,4 +1,6 @@
+import itertools
 import multiprocessing
+import os
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -132,27 +134,33 @@ def _enlarged(image, size):
 @click.argument("names", nargs=-1)
 @click.option("--runs", default=9, show_default=True)
 def threads(folder, names, runs):
-    """The deformable stage on one thread and on two, in turn.
+    """The deformable stage on two threads, against the mean speed of one thread on each of two cores. Needs Linux.
 
-    Two processes at once, with one thread each, show the most that this machine's second core can give.
+    A shared machine's cores can differ in speed for minutes, so one thread left where it lands is no steady baseline.
+    Two processes at once, with one thread each, show the most that the second core can give.
     """
+    cores = sorted(os.sched_getaffinity(0))
     for case in load_cases(folder, names):
         worker = partial(ProcessPoolExecutor, 1, multiprocessing.get_context("spawn"), process.dedicate)
+        trial, numbers = partial(_deformable_seconds, folder, case["name"]), itertools.count()
         with worker() as first, worker() as second:
             rows = []
-            for number in range(runs + 1):  # the first round compiles, and runs the linear stage
-                trial = partial(_deformable_seconds, folder, case["name"])
-                row = [first.submit(trial, count, 3 * number + count).result() for count in (1, 2)]
-                both = [pool.submit(trial, 1, 3 * number + 3) for pool in (first, second)]
+            for _ in range(runs + 1):  # the first round compiles, and runs the linear stage
+                turns = (1, cores[:1]), (2, cores), (1, cores[1:2])
+                row = [first.submit(trial, *turn, next(numbers)).result() for turn in turns]
+                both = [pool.submit(trial, 1, cores, next(numbers)) for pool in (first, second)]
                 rows.append([*row, 1 / sum(1 / one.result() for one in both)])
-        one, two, apart = np.array(rows[1:]).T
+        before, two, after, apart = np.array(rows[1:]).T
+        one = 2 / (1 / before + 1 / after)
         print(f"{case['name']}: {np.median(one):.2f} s on one thread, {np.median(two):.2f} s on two")
-        for words, ratios in (("two threads", one / two), ("two processes", one / apart)):
-            print(
-                "  {}: {:.2f} times as fast, with quartiles {:.2f} and {:.2f}".format(
-                    words, *np.percentile(ratios, (50, 25, 75))
-                )
-            )
+        comparisons = {
+            "two threads": one / two,
+            "two threads against the faster core": np.minimum(before, after) / two,
+            "two processes": one / apart,
+        }
+        for words, ratios in comparisons.items():
+            middle, low, high = np.percentile(ratios, (50, 25, 75))
+            print(f"  {words}: {middle:.2f} times as fast, with quartiles {low:.2f} and {high:.2f}")
 
 
 @cache
@@ -162,8 +170,9 @@ def _loaded(folder, name):
     return partial(Registration().run, inputs), presets.load(case.get("preset", "general"))
 
 
-def _deformable_seconds(folder, name, threads, number):
+def _deformable_seconds(folder, name, threads, cores, number):
     run, settings = _loaded(folder, name)
+    os.sched_setaffinity(0, cores)
     with using_threads(threads):  # a new stiffness leaves only the linear stage kept
         return timed(partial(run, settings.changed({"stiffness": 1 + number / 10_000})))[1]
 
