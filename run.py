@@ -1,6 +1,7 @@
 """Sets up .venv on first use, then runs the demo, the tests, the checks or the benchmark. Needs only Python.
 
-python run.py demo | test | check | benchmark  [arguments]
+python run.py demo | test | check | benchmark | wine  [arguments]
+python run.py slicer PATH_TO_SLICER
 """
 
 import hashlib
@@ -19,6 +20,8 @@ TASKS = {
     "check": ("[test]", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]]),
     "benchmark": ("[benchmark]", [["python", str(ROOT / "Testing" / "benchmark")]]),
 }
+RUNNERS = {"slicer": "desktop.py", "wine": "wine.py"}
+"""These run tests in another Python, and so need nothing installed in this one."""
 
 
 def set_up(extra: str) -> None:
@@ -34,10 +37,12 @@ def set_up(extra: str) -> None:
 
 
 def main() -> int:
-    if len(sys.argv) < 2 or sys.argv[1] not in TASKS:
+    if len(sys.argv) < 2 or sys.argv[1] not in TASKS | RUNNERS:
         sys.exit(__doc__)
     if sys.version_info[:2] not in ((3, 11), (3, 12)):
         sys.exit("Run this with Python 3.11 or 3.12.")
+    if runner := RUNNERS.get(sys.argv[1]):
+        return subprocess.run([sys.executable, ROOT / "Testing" / "runners" / runner, *sys.argv[2:]]).returncode
     extra, commands = TASKS[sys.argv[1]]
     set_up(extra)
     for program, *arguments in commands:

@@ -90,6 +90,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/cli/register.py
   mrfreg/cli/terminal.py
   mrfreg/errors.py
+  mrfreg/folders.py
   mrfreg/geometry/__init__.py
   mrfreg/geometry/averages.py
   mrfreg/geometry/box.py
@@ -122,6 +123,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/io/groups.py
   mrfreg/io/images.py
   mrfreg/io/itk.py
+  mrfreg/io/itk_paths.py
   mrfreg/io/outputs.py
   mrfreg/io/pictures.py
   mrfreg/io/points.py

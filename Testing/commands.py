@@ -6,9 +6,22 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-ENVIRONMENT = {"PYTHONPATH": str(ROOT / "MRFRegistration"), "PYTHONIOENCODING": "utf-8"}
+ENVIRONMENT = {"PYTHONPATH": str(ROOT / "MRFRegistration")}
+TIMEOUT_S = 600
+"""Only so that a broken test cannot hang."""
+
+
+def python(code, *words, cwd=None, environment=None):
+    return subprocess.run(
+        [sys.executable, "-c", code, *map(str, words)],
+        input="",
+        capture_output=True,
+        encoding="utf-8",
+        env=os.environ | ENVIRONMENT | (environment or {}),
+        cwd=cwd,
+        timeout=TIMEOUT_S,
+    )
 
 
 def mrfreg(*words, cwd=None, before=""):
-    command = [sys.executable, "-c", f"{before}\nfrom mrfreg.cli import main; main()", *map(str, words)]
-    return subprocess.run(command, capture_output=True, encoding="utf-8", env=os.environ | ENVIRONMENT, cwd=cwd)
+    return python(f"{before}\nfrom mrfreg.cli import main; main()", *words, cwd=cwd)

@@ -1,5 +1,6 @@
 """The `mrfreg` command. Each command imports the engine only when it runs, so that help is instant."""
 
+import io
 import os
 import sys
 import warnings
@@ -28,6 +29,8 @@ def main() -> None:
     process.dedicate()
     warnings.simplefilter("ignore", DoubtfulResult)  # doubts are printed at the end
     _silence_libraries()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe or file would get a code page that lacks letters
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     status = _run()
     sys.stdout.flush()
     sys.stderr.flush()
@@ -52,4 +55,4 @@ def _silence_libraries() -> None:
     """On a damaged file, ITK's C libraries print pages to standard error. Only Python's output is let through."""
     own = os.dup(2)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-    sys.stderr = open(own, "w", buffering=1, encoding=sys.stderr.encoding, errors="backslashreplace")  # noqa: SIM115
+    sys.stderr = open(own, "w", buffering=1, encoding="utf-8", errors="backslashreplace")  # noqa: SIM115

@@ -1,12 +1,13 @@
 """Writes files whole or not at all, and never over an input."""
 
 import os
-import tempfile
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from mrfreg.errors import InputError
+from mrfreg.folders import is_writable, make_scratch
 
 
 def is_one_of(path: Path, sources: Iterable[object]) -> bool:
@@ -25,7 +26,7 @@ def _identities(sources: Iterable[object]) -> set[tuple[int, int]]:
 def check(folder: Path, names: Iterable[str], sources: Iterable[object]) -> None:
     """Refuses, before any work is done, what could not or must not be written."""
     existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
-    if not existing.is_dir() or not os.access(existing, os.W_OK):
+    if not is_writable(existing):
         raise InputError(f"The output cannot go in {folder}: {existing} is not a folder that can be written to.")
     present = [name for name in names if (folder / name).exists()]
     inputs = _identities(sources if present else ())
@@ -50,11 +51,14 @@ def staged(folder: Path) -> Iterator[Path]:
     """A scratch folder. What is in it moves into `folder` once the block has ended without an error."""
     existing = next(path for path in (folder.absolute(), *folder.absolute().parents) if path.exists())
     try:
-        with tempfile.TemporaryDirectory(prefix=".mrfreg-", dir=existing) as scratch:
-            yield Path(scratch)
+        scratch = make_scratch(existing)
+        try:
+            yield scratch
             folder.mkdir(parents=True, exist_ok=True)
-            for file in sorted(filter(Path.is_file, Path(scratch).rglob("*"))):
+            for file in sorted(filter(Path.is_file, scratch.rglob("*"))):
                 (target := folder / file.relative_to(scratch)).parent.mkdir(parents=True, exist_ok=True)
                 file.replace(target)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
     except OSError as error:
         raise InputError(f"The output could not be written in {folder}: {error.strerror}.") from error

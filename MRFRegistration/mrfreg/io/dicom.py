@@ -19,7 +19,8 @@ from pydicom.misc import is_dicom
 from mrfreg.arrays import Array
 from mrfreg.errors import InputError
 from mrfreg.geometry.grid import Grid, Image
-from mrfreg.io.files import LUMINANCE, check_size, read_file, refusing
+from mrfreg.io.files import LUMINANCE, check_size, read_file
+from mrfreg.io.itk_paths import itk_path
 
 MOST_FILES = 20_000
 _TOLERANCE_MM = 0.05
@@ -129,8 +130,8 @@ def _lattice(positions: Array, normal: Array, role: str) -> tuple[Array, Array, 
 
 
 def _pixels(one: _Slice, role: str) -> Array:
-    with refusing(f"The {role} has a DICOM file that is cut off or damaged: {one.path}"):
-        values = sitk.GetArrayFromImage(sitk.ReadImage(str(one.path), imageIO="GDCMImageIO"))[0]
+    with itk_path(one.path, f"The {role} has a DICOM file that is cut off or damaged: {one.path}") as name:
+        values = sitk.GetArrayFromImage(sitk.ReadImage(name, imageIO="GDCMImageIO"))[0]
     return np.asarray(values if values.ndim == 2 else values[..., :3] @ np.array(LUMINANCE, np.float32))
 
 

@@ -4,14 +4,14 @@ import glob
 import gzip
 import os
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
 from mrfreg.errors import InputError
+from mrfreg.io.itk_paths import itk_path
 
 MOST_VOXELS = 1_500_000_000
 LUMINANCE = (0.299, 0.587, 0.114)
@@ -21,15 +21,6 @@ _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
 # Without this ITK refuses a sheared NIfTI file. With it the shear is dropped, so `_with_shear` puts it back.
 os.environ["ITK_NIFTI_SFORM_PERMISSIVE"] = "1"
 sitk.ProcessObject.SetGlobalWarningDisplay(False)
-
-
-@contextmanager
-def refusing(message: str) -> Iterator[None]:
-    """Turns a failure inside SimpleITK, whose messages run to a page of C++, into one sentence."""
-    try:
-        yield
-    except RuntimeError as error:
-        raise InputError(message) from error
 
 
 def check_size(values: int, role: str) -> None:
@@ -49,8 +40,9 @@ class ImageFile:
         if not path.is_file():
             raise InputError(f"The {role} does not exist: {path}")
         self._path, self._role, self._reader, self._is_checked = path, role, sitk.ImageFileReader(), False
-        self._reader.SetFileName(str(path))
-        with refusing(f"The {role} is not in a format that can be read, or is cut off or damaged: {path}"):
+        unreadable = f"The {role} is not in a format that can be read, or is cut off or damaged: {path}"
+        with itk_path(path, unreadable) as name:
+            self._reader.SetFileName(name)
             self._reader.ReadImageInformation()
         self.size: tuple[int, ...] = self._reader.GetSize()
         self.is_nifti = path.name.lower().endswith(_NIFTI)
@@ -66,7 +58,7 @@ class ImageFile:
         if frame is not None:
             reader.SetExtractIndex((0, 0, 0, frame))
             reader.SetExtractSize((*size, 0))
-        with refusing(cut_off):
+        with itk_path(self._path, cut_off):
             image = reader.Execute()
         if image.GetDimension() > 3 and np.prod(size[3:]) == 1:
             image = image[(slice(None),) * 3 + (0,) * (image.GetDimension() - 3)]

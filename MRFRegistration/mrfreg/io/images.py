@@ -10,6 +10,7 @@ import SimpleITK as sitk
 from mrfreg.errors import InputError
 from mrfreg.geometry.grid import Grid, Image
 from mrfreg.io import files, itk
+from mrfreg.io.itk_paths import itk_path
 
 ImageSource: TypeAlias = str | PathLike[str] | sitk.Image
 
@@ -73,7 +74,6 @@ def write_image(image: sitk.Image, path: Path) -> None:
         raise InputError("This grid is sheared, which only .nrrd and .mha files can hold: choose one of those.")
     check_name(path, image.GetDimension())
     compress = not name.endswith(".nii") and "integer" in image.GetPixelIDTypeAsString()
-    with files.refusing(
-        f"{path.name} could not be written: check the free space, and that its format holds this voxel type."
-    ):
-        sitk.WriteImage(image, str(path), compress)
+    failure = f"{path.name} could not be written: check the free space, and that its format holds this voxel type."
+    with itk_path(path, failure, writing=True) as target:
+        sitk.WriteImage(image, target, compress)

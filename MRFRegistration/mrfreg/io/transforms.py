@@ -12,8 +12,8 @@ from mrfreg.geometry.grid import Image
 from mrfreg.geometry.plain import PlainTransform
 from mrfreg.geometry.transform import Transform
 from mrfreg.io import itk
-from mrfreg.io.files import refusing
 from mrfreg.io.images import read_channels
+from mrfreg.io.itk_paths import itk_path
 
 TransformSource: TypeAlias = str | PathLike[str] | sitk.Transform
 
@@ -26,8 +26,8 @@ def read_transform(source: TransformSource, role: str = "transform") -> Transfor
             return _checked(_read_field(path, role), role)
         if not path.is_file():
             raise InputError(f"The {role} does not exist: {path}")
-        with refusing(f"The {role} is damaged, or is not an ITK transform file: {path}"):
-            source = sitk.ReadTransform(str(path))
+        with itk_path(path, f"The {role} is damaged, or is not an ITK transform file: {path}") as name:
+            source = sitk.ReadTransform(name)
     transform = itk.from_itk_transform(source)
     if transform is None:
         raise InputError(f"The {role} is of a kind that cannot be used directly: convert it to a displacement field.")
@@ -53,5 +53,5 @@ def _checked(transform: Transform, role: str) -> Transform:
 
 def write_transform(transform: Transform, dimension: int, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with refusing(f"{path.name} could not be written: check the free space."):
-        sitk.WriteTransform(itk.to_itk_transform(transform, dimension), str(path))
+    with itk_path(path, f"{path.name} could not be written: check the free space.", writing=True) as name:
+        sitk.WriteTransform(itk.to_itk_transform(transform, dimension), name)
