@@ -20,7 +20,7 @@ TASKS = {
     "check": ("[test]", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]]),
     "benchmark": ("[benchmark]", [["python", str(ROOT / "Testing" / "benchmark")]]),
 }
-RUNNERS = {"slicer": "desktop.py", "wine": "wine.py"}
+RUNNERS = {"slicer": "start_slicer.py", "wine": "wine.py"}
 """These run tests in another Python, and so need nothing installed in this one."""
 
 

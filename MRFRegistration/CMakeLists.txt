@@ -6,6 +6,7 @@ set(MODULE_PYTHON_SCRIPTS
   MRFRegistrationLib/client.py
   MRFRegistrationLib/dependencies.py
   MRFRegistrationLib/group_tasks.py
+  MRFRegistrationLib/launcher.py
   MRFRegistrationLib/nodes/__init__.py
   MRFRegistrationLib/nodes/labels.py
   MRFRegistrationLib/nodes/markups.py
@@ -25,6 +26,7 @@ set(MODULE_PYTHON_SCRIPTS
   MRFRegistrationLib/panel/plot.py
   MRFRegistrationLib/panel/priors.py
   MRFRegistrationLib/panel/running.py
+  MRFRegistrationLib/panel/slice_views.py
   MRFRegistrationLib/panel/state.py
   MRFRegistrationLib/panel/steering.py
   MRFRegistrationLib/panel/tuning.py

@@ -1,10 +1,19 @@
-"""The Slicer module. Its work is done by MRFRegistrationLib and, in a worker process, by the engine mrfreg."""
+"""The Slicer module. Its work is done by MRFRegistrationLib and, in a worker process, by the engine mrfreg.
 
+Those are imported only when they are used. So Slicer starts faster, and one that is too old for them can still load
+this file, which keeps to Python 3.9, and say so.
+"""
+
+from __future__ import annotations
+
+import sys
+import unittest
 import weakref
 from collections.abc import Mapping
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import qt
 import slicer
 from slicer.ScriptedLoadableModule import (
     ScriptedLoadableModule,
@@ -13,12 +22,20 @@ from slicer.ScriptedLoadableModule import (
     ScriptedLoadableModuleWidget,
 )
 
-from mrfreg import presets
-from MRFRegistrationLib import scripting, selftest
-from MRFRegistrationLib.client import Worker
-from MRFRegistrationLib.nodes.space import Node
-from MRFRegistrationLib.panel import Panel
-from MRFRegistrationLib.selection import Selection
+if TYPE_CHECKING:
+    from mrfreg.presets import PresetSource
+    from MRFRegistrationLib.nodes.space import Node
+    from MRFRegistrationLib.panel import Panel
+    from MRFRegistrationLib.scripting import Registered
+
+OLDEST_SLICER = (5, 10)
+
+
+def version_problem() -> str | None:
+    running = slicer.app.majorVersion, slicer.app.minorVersion
+    if running >= OLDEST_SLICER:
+        return None
+    return "MRF Registration needs 3D Slicer {}.{} or later, and this is {}.{}.".format(*OLDEST_SLICER, *running)
 
 
 class MRFRegistration(ScriptedLoadableModule):
@@ -35,26 +52,47 @@ class MRFRegistration(ScriptedLoadableModule):
 
 
 class MRFRegistrationWidget(ScriptedLoadableModuleWidget):
+    panel: Panel | None = None
+
     def setup(self) -> None:
         super().setup()
+        if problem := version_problem():
+            self.layout.addWidget(qt.QLabel(problem))
+            self.layout.addStretch()
+            return
+        from MRFRegistrationLib.panel import Panel
+
         self.logic = MRFRegistrationLogic()
         form = slicer.util.loadUI(self.resourcePath("UI/MRFRegistration.ui"))
         self.layout.addWidget(form)
         self.panel = Panel(form, self.logic.worker, self.logic.getParameterNode)
 
     def enter(self) -> None:
-        self.panel.enter()
+        if self.panel:
+            self.panel.enter()
 
     def exit(self) -> None:
-        self.panel.exit()
+        if self.panel:
+            self.panel.exit()
 
     def cleanup(self) -> None:
-        self.panel.cleanup()
+        if self.panel:
+            self.panel.cleanup()
+
+    def onReload(self) -> None:
+        """Slicer would read only this file again."""
+        for name in [name for name in sys.modules if name.partition(".")[0] in ("MRFRegistrationLib", "mrfreg")]:
+            del sys.modules[name]
+        super().onReload()
 
 
 class MRFRegistrationLogic(ScriptedLoadableModuleLogic):
     def __init__(self) -> None:
         super().__init__()
+        if problem := version_problem():
+            raise RuntimeError(problem)
+        from MRFRegistrationLib.client import Worker
+
         self.worker = Worker()
         weakref.finalize(self, self.worker.close).atexit = False  # at exit, the worker sees its input close
 
@@ -65,7 +103,7 @@ class MRFRegistrationLogic(ScriptedLoadableModuleLogic):
         outputTransform: Node = None,
         outputDisplacementField: Node = None,
         outputVolume: Node = None,
-        preset: presets.PresetSource = "general",
+        preset: PresetSource = "general",
         *,
         model: str | None = None,
         settings: Mapping[str, object] | None = None,
@@ -81,8 +119,12 @@ class MRFRegistrationLogic(ScriptedLoadableModuleLogic):
         movingPoints: Node = None,
         outputGrid: str = "reference",
         prior: str | PathLike[str] = "",
-    ) -> scripting.Registered:
+    ) -> Registered:
         """Blocks until done. The transform node is created if none is given; the other outputs are optional."""
+        from mrfreg import presets
+        from MRFRegistrationLib import scripting
+        from MRFRegistrationLib.selection import Selection
+
         selection = Selection(
             fixedVolume, movingVolume, fixedMask, movingMask, fixed_mask_ignored=ignoreFixedMask,
             moving_mask_ignored=ignoreMovingMask, start=initialTransform, fixed_points=fixedPoints,
@@ -93,15 +135,32 @@ class MRFRegistrationLogic(ScriptedLoadableModuleLogic):
 
     def installDependencies(self, wheelFolder: str | None = None) -> None:
         """Installs numba and PyMaxflow without asking: from the package index, or from a folder of wheels."""
+        from MRFRegistrationLib import scripting
+
         scripting.install(wheelFolder)
 
 
 class MRFRegistrationTest(ScriptedLoadableModuleTest):
-    def runTest(self) -> None:
-        self.test_phantom()
+    """On a synthetic head. The panel's tests close the scene, so they are skipped unless it is empty."""
 
-    def test_phantom(self) -> None:
-        self.delayDisplay("Registering a synthetic head")
-        error_mm = selftest.phantom_error_mm(MRFRegistrationLogic().register)
-        self.assertLess(error_mm, selftest.TOLERANCE_MM)
-        self.delayDisplay(f"Passed, with a mean error of {error_mm:.2f} mm")
+    def runTest(self) -> None:
+        for test in (self.test_logic, self.test_panel, self.test_saved_scene):
+            try:
+                test()
+            except unittest.SkipTest as reason:
+                self.delayDisplay(f"Skipped {test.__name__}: {reason}")
+
+    def test_logic(self) -> None:
+        from MRFRegistrationLib import selftest
+
+        self.delayDisplay(f"Passed the logic: {selftest.check_logic(MRFRegistrationLogic())}")
+
+    def test_panel(self) -> None:
+        from MRFRegistrationLib import selftest
+
+        self.delayDisplay(f"Passed the panel: {selftest.check_panel()}")
+
+    def test_saved_scene(self) -> None:
+        from MRFRegistrationLib import selftest
+
+        self.delayDisplay(f"Passed the saved scene: {selftest.check_saved_scene()}")

@@ -8,14 +8,13 @@ import qt
 import SimpleITK as sitk
 import slicer
 import vtk
-from PySide6 import QtWidgets
 
 import heads
-from adapter import application, pythonqt
+import host
 from mrfreg.applications import phantom
 from mrfreg.geometry.grid import Image
 
-module = types.SimpleNamespace(**runpy.run_path(str(application.MODULE_FOLDER / "MRFRegistration.py")))
+module = types.SimpleNamespace(**runpy.run_path(str(host.MODULE_FOLDER / "MRFRegistration.py")))
 FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
@@ -108,6 +107,10 @@ class User:
         self.window.show()
         self.panel, self.ui, self.worker = self.widget.panel, self.widget.panel.ui, self.widget.logic.worker
 
+    def leave(self):
+        self.widget._onModuleAboutToBeUnloaded("MRFRegistration")
+        self.window.hide()
+
     def open_pair(self, moved=heads.MOVED, preset="fusion", contrasts=("ct", "t1")):
         self.fixed = add_volume(heads.scan(heads.STILL, contrasts[0]), "Planning")
         self.moving = add_volume(heads.scan(moved, contrasts[1]), "Diagnostic")
@@ -124,18 +127,18 @@ class User:
         return getattr(self.ui, name).currentNode()
 
     def choose(self, name, start):
-        box = getattr(self.ui, name).qobject
-        assert box.isEnabled()
-        box.setCurrentIndex(next(n for n in range(box.count()) if box.itemText(n).startswith(start)))
-        box.activated.emit(box.currentIndex())
+        box = getattr(self.ui, name)
+        assert box.enabled
+        box.currentIndex = next(n for n in range(box.count) if box.itemText(n).startswith(start))
+        box.activated(box.currentIndex)
 
     def set(self, key, value):
-        editor = self.panel.tuning.editors[key].qobject
+        editor = self.panel.tuning.editors[key]
         editor.setCurrentText(value) if isinstance(value, str) else editor.setValue(value)
 
     def press(self, name, *files):
         assert getattr(self.ui, name).enabled, f"{name} is disabled: {self.ui.reason.text} {self.ui.status.text}"
-        pythonqt.answers.extend(files)
+        host.answers.extend(files)
         getattr(self.ui, name).click()
 
     def do(self, name, *files):
@@ -143,10 +146,10 @@ class User:
         self.wait()
 
     def wait(self):
-        application.run_until(lambda: not self.ui.cancel.enabled)
+        host.run_until(lambda: not self.ui.cancel.enabled)
 
     def wait_for(self, words):
-        application.run_until(lambda: words in self.ui.status.text)
+        host.run_until(lambda: words in self.ui.status.text)
 
     def click_in_view(self, lps):
         """Places a point as Slicer's markups widget does."""
@@ -154,7 +157,7 @@ class User:
         assert interaction.GetCurrentInteractionMode() == interaction.Place
         node = self.app.scene.GetNodeByID(self.app.logic.GetSelectionNode().GetActivePlaceNodeID())
         node.AddControlPointWorld((lps * (-1, -1, 1)).tolist())
-        QtWidgets.QApplication.processEvents()
+        slicer.app.processEvents()
 
     def shown(self):
         """The background and foreground volumes of the slice views."""

@@ -4,22 +4,19 @@ import itertools
 import json
 import logging
 import shutil
-import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import qt
-
-import mrfreg
 from mrfreg.errors import InputError
 from mrfreg.io import exchange
-from MRFRegistrationLib import dependencies
+from MRFRegistrationLib import dependencies, launcher
 
 _BOOT = "import sys; sys.path[:0] = sys.argv[1:3]; from mrfreg.worker import main; main(*sys.argv[3:])"
-CRASHED = "The registration process ended unexpectedly, perhaps for want of memory. Nothing was changed; try again."
+_ENDED = "The registration process ended unexpectedly"
+_LOGGED_CHARACTERS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +70,7 @@ class Worker:
         while not (results or problems):
             self._process.waitForReadyRead(1000)
         if problems:
-            raise (RuntimeError if problems[0] == CRASHED else InputError)(problems[0])
+            raise (RuntimeError if problems[0].startswith(_ENDED) else InputError)(problems[0])
         return results[0]
 
     def cancel(self, call: Call) -> None:
@@ -91,10 +88,7 @@ class Worker:
         """Ends the process and removes its files. The next job starts another."""
         process, self._process = self._process, None
         if process is not None:
-            process.closeWriteChannel()  # reaches the real Python, which killing Slicer's launcher would not
-            if process.state() != qt.QProcess.NotRunning and not process.waitForFinished(1000):
-                process.kill()
-                process.waitForFinished(1000)
+            launcher.end(process)
             self._retired = process  # it may be in the middle of a signal, so it must not be deleted yet
         if self.folder:
             shutil.rmtree(self.folder, ignore_errors=True)
@@ -102,18 +96,14 @@ class Worker:
 
     def _started(self) -> Path:
         if self.folder is None:
-            self.folder = Path(tempfile.mkdtemp(prefix="MRFRegistration-"))
-            paths = (
-                dependencies.folder(),
-                Path(mrfreg.__file__).parent.parent,
-                self.folder,
-                dependencies.home() / "kernels",
-            )
-            self._process = qt.QProcess()
-            self._process.start(sys.executable, ["-c", _BOOT, *map(str, paths)])
-            if not self._process.waitForStarted(30_000):
-                self.close()
-                raise InputError("The registration process could not be started.")
+            folder = Path(tempfile.mkdtemp(prefix="MRFRegistration-"))  # private, since it will hold the scans
+            paths = dependencies.folder(), launcher.MODULE_FOLDER, folder, dependencies.home() / "kernels"
+            try:
+                self._process = launcher.start(_BOOT, paths)
+            except InputError:
+                folder.rmdir()
+                raise
+            self.folder = folder
             self._process.connect("readyReadStandardOutput()", self._read)
             self._process.connect("finished(int,QProcess::ExitStatus)", self._ended)
         return self.folder
@@ -151,8 +141,9 @@ class Worker:
     def _ended(self) -> None:
         if self._process is None:
             return
-        logging.error("%s\n%s", CRASHED, self._process.readAllStandardError().data().decode(errors="replace")[-2000:])
-        calls = list(self._calls.values())
+        output, calls = launcher.error_output(self._process), list(self._calls.values())
+        message = f"{_ENDED}: {launcher.cause_of_death(self._process, output)}. Nothing was changed."
+        logging.error("%s Its error output:\n%s", message, output[-_LOGGED_CHARACTERS:])
         self.close()
         for call in calls:
-            call.failed(CRASHED)
+            call.failed(message)

@@ -1,20 +1,30 @@
 """Installs numba and PyMaxflow into a private folder that only the worker sees, leaving Slicer's packages alone."""
 
-import importlib.util
 import platform
 import shutil
 import sys
 import uuid
 from collections.abc import Callable
+from functools import lru_cache
+from importlib import metadata
 from pathlib import Path
 
 import numpy as np
 import qt
 import slicer
+from packaging.requirements import Requirement
+
+from MRFRegistrationLib import launcher
 
 CONSENT = (
     "Registration needs the Python packages numba (BSD licence) and PyMaxflow (GNU GPL), about 300 MB. They go in a "
     "folder of their own and do not change Slicer.\n\nInstall them now?"
+)
+TESTED = ("numba>=0.62.1,<0.69", "PyMaxflow>=1.3.2,<2")
+"""The same ranges as in pyproject.toml."""
+_PIP = (
+    "import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); from mrfreg import process; "
+    "process.exit_when_input_closes(); runpy.run_module('pip', run_name='__main__')"
 )
 
 
@@ -27,7 +37,17 @@ def folder() -> Path:
 
 
 def are_present() -> bool:
-    return folder().is_dir() or all(importlib.util.find_spec(name) for name in ("numba", "maxflow"))
+    """Whether the worker would find tested versions. Another extension may have put any version into Slicer."""
+    return _are_in((str(folder()), *sys.path), folder().stat().st_mtime_ns if folder().is_dir() else None)
+
+
+@lru_cache(maxsize=1)
+def _are_in(search_path: tuple[str, ...], installed_at: int | None) -> bool:
+    for requirement in map(Requirement, TESTED):
+        first = next(iter(metadata.distributions(name=requirement.name, path=list(search_path))), None)
+        if first is None or first.version not in requirement.specifier:
+            return False
+    return True
 
 
 def requirements(
@@ -35,7 +55,7 @@ def requirements(
 ) -> list[str]:
     """Slicer's scipy is built for its numpy, so that is kept, except where no numba wheel exists for it."""
     has_no_wheel = (system, machine) == ("darwin", "x86_64") and np.lib.NumpyVersion(numpy) >= "2.4.0"
-    return ["numba>=0.62.1", "PyMaxflow>=1.3.2", "numpy<2.4" if has_no_wheel else f"numpy=={numpy}"]
+    return [*TESTED, "numpy<2.4" if has_no_wheel else f"numpy=={numpy}"]
 
 
 class Installation:
@@ -45,10 +65,9 @@ class Installation:
         self.problem: str | None = None
         self._finished, self._partial = finished, folder().with_name(f"partial-{uuid.uuid4().hex[:8]}")
         source = ["--no-index", "--find-links", wheels] if wheels else []
-        options = ["--only-binary", ":all:", "--disable-pip-version-check", "--target", str(self._partial), *source]
-        self._process = qt.QProcess()
+        options = ["--only-binary", ":all:", "--disable-pip-version-check", "--target", self._partial, *source]
+        self._process = launcher.start(_PIP, [launcher.MODULE_FOLDER, "install", *options, *requirements()])
         self._process.connect("finished(int,QProcess::ExitStatus)", self._conclude)
-        self._process.start(sys.executable, ["-m", "pip", "install", *options, *requirements()])
 
     @property
     def is_running(self) -> bool:
@@ -58,17 +77,18 @@ class Installation:
         self._process.waitForFinished(-1)
 
     def abandon(self) -> None:
-        self._process.kill()
-        self.wait()
+        self._finished = lambda: None
+        launcher.end(self._process)
 
     def _conclude(self, code: int, status: int) -> None:
-        lines = self._process.readAllStandardError().data().decode(errors="replace").strip().splitlines()
+        lines = launcher.error_output(self._process).strip().splitlines()
         if code == 0 and status == qt.QProcess.NormalExit:
             try:
+                shutil.rmtree(folder(), ignore_errors=True)  # versions that are no longer the tested ones
                 self._partial.replace(folder())
             except OSError as error:  # on Windows, while a virus scanner holds the new files
                 lines.append(f"{error.strerror}; try again.")
         shutil.rmtree(self._partial, ignore_errors=True)
-        if not folder().is_dir():
+        if not are_present():
             self.problem = f"The packages could not be installed. {lines[-1] if lines else ''}"
         self._finished()

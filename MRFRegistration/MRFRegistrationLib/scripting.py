@@ -25,16 +25,20 @@ class Registered:
 
 def register(worker: Worker, selection: Selection, settings: Settings) -> Registered:
     arguments = selection.registration(settings, selection.field is not None, selection.warped is not None)
-    if not dependencies.are_present():
-        if not slicer.util.confirmOkCancelDisplay(dependencies.CONSENT):
-            raise InputError("Registration needs numba and PyMaxflow, which were not installed.")
-        install()
+    install_with_consent()
     answer = worker.run("register", arguments)
     selection = results.with_outputs(selection, field=False, warped=False)
     results.store(selection, answer)
     for doubt in answer["doubts"]:
         logging.warning("Doubtful registration: %s", doubt)
     return Registered(selection.transform, answer["doubts"], answer["figures"], answer["settings"])
+
+
+def install_with_consent() -> None:
+    if not dependencies.are_present():
+        if not slicer.util.confirmOkCancelDisplay(dependencies.CONSENT):
+            raise InputError("Registration needs numba and PyMaxflow, which were not installed.")
+        install()
 
 
 def install(wheels: str | None = None) -> None:

@@ -1,26 +1,27 @@
 """The application around the scene: `slicer.app`, the scripted module base classes, and dialogs."""
 
+import logging.handlers
 import os
 import sys
-import time
 import types
 import unittest
-from pathlib import Path
 
 os.environ["QT_QPA_PLATFORM"] = "offscreen"
 
 import slicer
 import slicer.util
 import vtk
-from PySide6 import QtCore, QtWidgets
+from PySide6 import QtWidgets
 
+import host
 from adapter import pythonqt, widgets
 
-MODULE_FOLDER = Path(__file__).parents[2] / "MRFRegistration"
-questions = []
-"""Every confirmation that was asked for."""
-replies = []
-"""What the user will answer to the next ones."""
+PYTHON_SLICER = f"""#!{sys.executable}
+import subprocess, sys
+status = subprocess.run([sys.executable, *sys.argv[1:]]).returncode
+sys.exit(status if status >= 0 else "error: [python-real] exit abnormally - Report the problem.")
+"""
+"""Like Slicer's launcher, it starts the real Python as a child, and hides how that died."""
 
 
 class ScriptedLoadableModule:
@@ -35,8 +36,11 @@ class ScriptedLoadableModuleWidget:
     def setup(self):
         pass
 
+    def _onModuleAboutToBeUnloaded(self, name):
+        self.cleanup()
+
     def resourcePath(self, name):
-        return str(MODULE_FOLDER / "Resources" / name)
+        return str(host.MODULE_FOLDER / "Resources" / name)
 
 
 class ScriptedLoadableModuleLogic:
@@ -52,7 +56,7 @@ class ScriptedLoadableModuleLogic:
 
 class ScriptedLoadableModuleTest(unittest.TestCase):
     def delayDisplay(self, message):
-        self.last_message = message
+        pass
 
 
 def install():
@@ -63,12 +67,9 @@ def install():
     base = sys.modules["slicer.ScriptedLoadableModule"] = types.ModuleType("slicer.ScriptedLoadableModule")
     vars(base).update({name: kind for name, kind in globals().items() if name.startswith("ScriptedLoadableModule")})
     install.application = QtWidgets.QApplication([])
-
-    def confirm(text):
-        questions.append(text)
-        return replies.pop(0)
-
-    slicer.util.confirmOkCancelDisplay = confirm
+    host.script_dialogs(sys.modules["qt"])
+    slicer.util.saveScene = lambda path: slicer.mrmlScene.WriteToMRB(path)
+    slicer.util.loadScene = lambda path: slicer.mrmlScene.ReadFromMRB(path, False)
 
 
 class Application:
@@ -77,6 +78,13 @@ class Application:
     def __init__(self, folder):
         self.log = vtk.vtkStringOutputWindow()
         vtk.vtkOutputWindow.SetInstance(self.log)
+        self._records = logging.handlers.BufferingHandler(sys.maxsize)
+        self._records.setLevel(logging.WARNING)
+        logging.getLogger().addHandler(self._records)
+        (folder / "bin").mkdir()
+        (folder / "bin" / "PythonSlicer").write_text(PYTHON_SLICER)
+        (folder / "bin" / "PythonSlicer").chmod(0o755)
+        self._path, os.environ["PATH"] = os.environ["PATH"], f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}"
         self.scene = slicer.mrmlScene = slicer.vtkMRMLScene()
         cache, manager = slicer.vtkCacheManager(), slicer.vtkDataIOManager()
         cache.SetRemoteCacheDirectory(str(folder / "cache"))
@@ -95,32 +103,52 @@ class Application:
             self.logic.SetModuleLogic(name, logic)
             logic.SetMRMLScene(self.scene)
         self._logics["Colors"].AddDefaultColorNodes()
-        self.slices = slicer.vtkMRMLSliceCompositeNode()
-        self.slices.SetSingletonTag("Red")
-        self.scene.AddNode(self.slices)
+        layout = self._add_red_view()
         slicer.app = types.SimpleNamespace(
-            slicerUserSettingsFilePath=str(folder / "Slicer.ini"), applicationLogic=lambda: self.logic
+            slicerUserSettingsFilePath=str(folder / "Slicer.ini"),
+            majorVersion=5,
+            minorVersion=12,
+            applicationLogic=lambda: self.logic,
+            layoutManager=lambda: layout,
+            processEvents=QtWidgets.QApplication.processEvents,
         )
         slicer.modules = types.SimpleNamespace(
             segmentations=types.SimpleNamespace(logic=lambda: self._logics["Segmentations"])
         )
         self._noise = len(self.log.GetOutput())
 
+    def _add_red_view(self):
+        """A real slice logic, and the layout manager that holds it."""
+        slicer.vtkMRMLSliceNode.AddDefaultSliceOrientationPresets(self.scene)
+        view, views = slicer.vtkMRMLSliceLogic(), vtk.vtkCollection()
+        view.SetMRMLApplicationLogic(self.logic)
+        view.SetMRMLScene(self.scene)
+        view.AddSliceNode("Red")
+        view.GetSliceNode().SetDefaultOrientation("Axial")
+        view.GetSliceNode().SetOrientationToDefault()
+        view.ResizeSliceNode(64, 64)
+        views.AddItem(view)
+        self.logic.SetSliceLogics(views)
+        self.slices = view.GetSliceCompositeNode()
+        widget = pythonqt.wrap(widgets.qMRMLSliceWidget(self.slices))
+        return types.SimpleNamespace(
+            sliceViewNames=lambda: ("Red",), sliceWidget={"Red": widget}.get, mrmlSliceLogics=lambda: views
+        )
+
+    def logged_problems(self):
+        """What Slicer's error log would have gained since the last call."""
+        from_vtk, self._noise = self.log.GetOutput()[self._noise :].strip(), len(self.log.GetOutput())
+        from_python = [record.getMessage() for record in self._records.buffer]
+        self._records.flush()
+        return [*from_python, *filter(None, [from_vtk])]
+
     def close(self):
         for widget in widgets.alive:
             if isinstance(widget, widgets.qMRMLNodeComboBox):
                 widget.detach()
-        problems = [*pythonqt.problems, *filter(None, [self.log.GetOutput()[self._noise :].strip()])]
-        for pending in (widgets.alive, pythonqt.problems, pythonqt.answers, questions, replies):
-            pending.clear()
+        widgets.alive.clear()
+        problems = [*host.problems, *self.logged_problems()]
+        host.forget()
+        logging.getLogger().removeHandler(self._records)
+        os.environ["PATH"] = self._path
         return problems
-
-
-def run_until(condition, seconds=240):
-    """Runs Qt's event loop. The limit only keeps a broken test from hanging."""
-    end = time.monotonic() + seconds
-    while not condition():
-        assert not pythonqt.problems, pythonqt.problems[0]
-        assert time.monotonic() < end, "the condition never came true"
-        QtWidgets.QApplication.processEvents(QtCore.QEventLoop.AllEvents, 20)
-        time.sleep(0.002)

@@ -11,12 +11,8 @@ import types
 
 from PySide6 import QtCore, QtUiTools, QtWidgets
 
+import host
 from adapter import widgets
-
-problems = []
-"""Exceptions from slots, which Qt would swallow."""
-answers = []
-"""What the user will pick in the next file dialogs."""
 
 
 def wrap(value):
@@ -45,13 +41,17 @@ class Wrapped:
         if is_stand_in and name not in qobject.CALLABLE and not hasattr(QtWidgets.QWidget, name):
             raise AttributeError(f"{type(qobject).__name__} has no attribute named {name!r}")
         method = getattr(qobject, name)
+        if isinstance(method, QtCore.SignalInstance):  # calling a signal emits it
+            method = method.emit
         return lambda *arguments: wrap(method(*map(unwrap, arguments)))
 
     def __setattr__(self, name, value):
         found = self._property(name)
         if not found or not found.isWritable():
             raise AttributeError(f"{type(self.qobject).__name__} has no writable property {name!r}")
-        expected = {"bool": bool, "int": int, "double": (int, float), "QString": str}[found.typeName()]
+        expected = {"bool": bool, "int": int, "double": (int, float), "QString": str, "QStringList": list}[
+            found.typeName()
+        ]
         if not isinstance(value, expected):
             raise TypeError(f"{name} is a {found.typeName()}, not {value!r}")
         self.qobject.setProperty(name, value)
@@ -64,7 +64,7 @@ class Wrapped:
             try:
                 slot(*map(wrap, arguments[:count]))
             except Exception:
-                problems.append(traceback.format_exc())
+                host.problems.append(traceback.format_exc())
 
         if signature in getattr(self.qobject, "signals", ()):
             self.qobject.signals[signature].append(call)
@@ -110,10 +110,8 @@ class File(QtCore.QFile):
 def module():
     """The `qt` module. A class that the panel starts to use has to be added here, and checked against Qt 5."""
     qt = types.ModuleType("qt")
-    for name in ("QApplication", "QComboBox", "QDoubleSpinBox", "QSpinBox", "QVBoxLayout", "QWidget"):
+    for name in ("QApplication", "QComboBox", "QDoubleSpinBox", "QLabel", "QSpinBox", "QVBoxLayout", "QWidget"):
         setattr(qt, name, WrappedClass(getattr(QtWidgets, name)))
     qt.QProcess, qt.QTimer = WrappedClass(QtCore.QProcess), WrappedClass(QtCore.QTimer)
     qt.QUiLoader, qt.QFile = WrappedClass(UiLoader), WrappedClass(File)
-    dialogs = ("getSaveFileName", "getOpenFileName", "getExistingDirectory")
-    qt.QFileDialog = types.SimpleNamespace(**dict.fromkeys(dialogs, lambda *_: str(answers.pop(0))))
     return qt

@@ -11,8 +11,12 @@ def stored(kind, name, default):
     )
 
 
+class qMRMLSortFilterProxyModel(QtCore.QObject):
+    visibleNodeIDs = stored("QStringList", "_visible", [])
+
+
 class qMRMLNodeComboBox(QtWidgets.QWidget):
-    CALLABLE = ("setMRMLScene", "currentNode", "setCurrentNode", "nodeCount", "nodeFromIndex")
+    CALLABLE = ("setMRMLScene", "currentNode", "setCurrentNode", "nodeCount", "nodeFromIndex", "sortFilterProxyModel")
     nodeTypes = stored("QStringList", "_types", [])
     noneEnabled, noneDisplay = stored(bool, "_none", False), stored(str, "_none_display", "None")
     addEnabled, removeEnabled = stored(bool, "_add", True), stored(bool, "_remove", True)
@@ -22,7 +26,8 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
     def __init__(self, parent):
         super().__init__(parent)
         self.signals = {"currentNodeChanged(vtkMRMLNode*)": []}
-        self._scene = self._current = self._tag = None
+        self._scene = self._current = None
+        self._tags, self._listing = [], qMRMLSortFilterProxyModel(self)
         self._face = QtWidgets.QComboBox(self)
         self._face.setSizeAdjustPolicy(QtWidgets.QComboBox.AdjustToMinimumContentsLengthWithIcon)
         QtWidgets.QHBoxLayout(self).addWidget(self._face)
@@ -37,13 +42,22 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
             if node == self._current:  # like a real combo box, it moves on to a neighbour
                 self.setCurrentNode(next((other for other in self._nodes() if other != node), None))
 
-        self._scene, self._tag = scene, scene.AddObserver(scene.NodeAboutToBeRemovedEvent, removing, -10.0)
+        def refilling(scene, event):
+            """The real one empties and refills its list, after the scene has stopped saying that it is busy."""
+            self.setCurrentNode(None if self.noneEnabled else self.nodeFromIndex(0))
+
+        self._scene = scene
+        self._tags = [scene.AddObserver(event, refilling) for event in (scene.EndImportEvent, scene.EndCloseEvent)]
+        self._tags.append(scene.AddObserver(scene.NodeAboutToBeRemovedEvent, removing, -10.0))
         self.setEnabled(True)
         self.setCurrentNode(None if self.noneEnabled else self.nodeFromIndex(0))
 
     def detach(self):
-        if self._scene:
-            self._scene.RemoveObserver(self._tag)
+        for tag in self._tags:
+            self._scene.RemoveObserver(tag)
+
+    def sortFilterProxyModel(self):
+        return self._listing
 
     def currentNode(self):
         return self._current
@@ -68,7 +82,7 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
             matches = (
                 node.IsA(kind) if self.showChildNodeTypes else node.GetClassName() == kind for kind in self.nodeTypes
             )
-            return any(matches) and not node.GetHideFromEditors()
+            return (any(matches) and not node.GetHideFromEditors()) or node.GetID() in self._listing.visibleNodeIDs
 
         return list(filter(is_listed, map(self._scene.GetNthNode, range(self._scene.GetNumberOfNodes()))))
 
@@ -102,3 +116,24 @@ class ctkCollapsibleButton(QtWidgets.QGroupBox):
 
     text = QtCore.Property(str, lambda self: self._text, _retitle)
     collapsed = QtCore.Property(bool, lambda self: self.__dict__.get("_collapsed", False), _collapse)
+
+
+class qMRMLSliceWidget(QtWidgets.QWidget):
+    """Only the controller's layer selectors, which read None for a volume that they do not list."""
+
+    CALLABLE = ()
+
+    def __init__(self, layers):
+        super().__init__()
+        for layer in ("Foreground", "Background"):
+            selector = qMRMLNodeComboBox(self)
+            selector.setObjectName(f"{layer}ComboBox")
+            selector.nodeTypes, selector.noneEnabled = ["vtkMRMLVolumeNode"], True
+            selector.setMRMLScene(layers.GetScene())
+            alive.append(selector)
+
+            def follow(layers, event, layer=layer, selector=selector):
+                shown = getattr(layers, f"Get{layer}VolumeID")()
+                selector.setCurrentNode(next((node for node in selector._nodes() if node.GetID() == shown), None))
+
+            layers.AddObserver("ModifiedEvent", follow)

@@ -1,4 +1,4 @@
-"""What differs between operating systems: paths, pipes, permissions. Continuous integration repeats these under Wine."""
+"""What differs between operating systems: paths, pipes, permissions. `.ci/run` repeats these under Wine."""
 
 import json
 import os

@@ -1,6 +1,11 @@
 import pytest
 
-from adapter import application
+import host
+
+if host.IS_DESKTOP:
+    import desktop as application
+else:
+    from adapter import application
 
 application.install()
 
@@ -27,4 +32,4 @@ def user(app):
 
     user = User(app)
     yield user
-    user.widget.cleanup()
+    user.leave()

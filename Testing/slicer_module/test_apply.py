@@ -6,8 +6,8 @@ import SimpleITK as sitk
 import slicer
 
 import heads
+import host
 import scenes
-from adapter import application
 from mrfreg.geometry.grid import Image
 
 pytestmark = pytest.mark.panel
@@ -46,6 +46,7 @@ def test_a_disabled_apply_says_why(user):
     assert "are the same" in user.ui.reason.text
     user.select(moving=scenes.add("ScalarVolume"))
     assert "no voxels" in user.ui.reason.text
+    assert user.node("moving") not in user.shown()
 
 
 def test_the_panel_shows_the_labels_and_reach_that_the_settings_imply(user):
@@ -130,14 +131,14 @@ def test_different_patients_get_a_question_that_names_neither(user):
             patient, slicer.vtkMRMLSubjectHierarchyConstants.GetDICOMPatientIDAttributeName(), patient_id
         )
         hierarchy.CreateItem(hierarchy.CreateStudyItem(patient, "Study"), node)
-    application.replies.extend([False, True])
+    host.replies.extend([False, True])
     user.do("apply")
     assert user.node("transform") is None
     user.do("apply")
     user.do("apply")
     assert user.node("transform") is not None
-    assert len(application.questions) == 2
-    assert "ID-" not in application.questions[0]
+    assert len(host.questions) == 2
+    assert "ID-" not in host.questions[0]
 
 
 def test_a_new_moving_volume_does_not_overwrite_the_last_ones_results(user):

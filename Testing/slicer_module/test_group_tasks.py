@@ -45,11 +45,14 @@ def test_a_group_congeals_and_a_later_scan_joins(user):
     user.press("run_group")
     assert "Choose the volumes" in user.ui.status.text
     add_planes(user, (-1, 0, 1))
+    view = user.app.scene.GetNodeByID("vtkMRMLSliceNodeRed")
+    view.SetSliceOffset(500)
     user.press("run_group")
     user.set("stiffness", 2.0)  # nothing to do with this task
     user.wait()
     assert all(off_mm(slicer.util.getNode(f"Scan {n} to group"), n) < 0.7 for n in (-1, 0, 1))
     assert user.shown() == [slicer.util.getNode("Group mean"), None]
+    assert view.GetSliceOffset() == pytest.approx(planes.GRID.centre[2], abs=1)
     assert slicer.util.getNode("Outlier scores").GetCellText(2, 0) == "Scan 1"
     assert not user.ui.group_doubts.visible
 

@@ -10,9 +10,9 @@ import slicer
 
 import bodies
 import heads
+import host
 import planes
 import scenes
-from adapter import application
 from mrfreg import presets
 from mrfreg.applications import phantom
 from mrfreg.geometry.grid import Grid, Image, map_points
@@ -98,9 +98,9 @@ def test_align_on_an_organ_compare_stiffnesses_go_back_and_fix_one_place(user):
 
     user.ui.live.checked = True
     user.ui.stiffness_slider.value = -8
-    application.run_until(lambda: user.ui.cancel.enabled)
+    host.run_until(lambda: user.ui.cancel.enabled)
     user.ui.stiffness_slider.value = 16  # while the softer run is in flight
-    application.run_until(lambda: user.ui.run_b.count == 2)
+    host.run_until(lambda: user.ui.run_b.count == 2)
     user.ui.live.checked = False
     assert user.ui.run_b.currentText == "2: general, stiffness 16, masked"
     assert user.error_mm(heads.WARPED) > usual_mm + 0.3
@@ -109,7 +109,7 @@ def test_align_on_an_organ_compare_stiffnesses_go_back_and_fix_one_place(user):
 
     user.press("flick")
     seen = set()
-    application.run_until(lambda: seen.add(user.shown()[1].GetParentTransformNode().GetName()) or len(seen) == 2)
+    host.run_until(lambda: seen.add(user.shown()[1].GetParentTransformNode().GetName()) or len(seen) == 2)
     assert {name.split()[2] for name in seen} == {"1", "2"}
     user.press("accept_result")
     assert "showing another transform" in user.ui.status.text
@@ -130,7 +130,7 @@ def test_align_on_an_organ_compare_stiffnesses_go_back_and_fix_one_place(user):
     user.wait_for("Now click")
     assert user.app.slices.GetForegroundOpacity() == 1
     user.click_in_view(vessel[0] + (5, 0, 0))  # where the registered moving scan shows it
-    application.run_until(lambda: user.ui.run_b.count == 3)
+    host.run_until(lambda: user.ui.run_b.count == 3)
     to_moving = scenes.to_moving(user.node("transform"))
     assert np.linalg.norm(to_moving(vessel) - wanted) < 1.0
     assert np.linalg.norm(to_moving(far) - untouched) < 1.0
@@ -201,7 +201,7 @@ def test_every_view_is_drawn_over_the_fixed_scan(user):
     assert (display.GetWindowLevelMax(), colour[0] > 4 * colour[1]) == (4, True)
     user.choose("view", "Flicker")
     opacities = set()
-    application.run_until(lambda: opacities.add(user.app.slices.GetForegroundOpacity()) or {0, 1} <= opacities)
+    host.run_until(lambda: opacities.add(user.app.slices.GetForegroundOpacity()) or {0, 1} <= opacities)
     user.choose("view", "Blend")
     user.ui.opacity.value = 80
     assert user.app.slices.GetForegroundOpacity() == 0.8
@@ -278,7 +278,7 @@ def test_leaving_place_mode_ends_the_pairing(user):
     user.open_pair()
     user.press("add_pair")
     user.app.logic.GetInteractionNode().SwitchToViewTransformMode()
-    application.run_until(lambda: user.app.slices.GetForegroundOpacity() == 0.5)
+    host.run_until(lambda: user.app.slices.GetForegroundOpacity() == 0.5)
     assert not user.ui.status.visible
 
 
@@ -295,7 +295,7 @@ def test_presets_save_and_load_exactly_and_the_command_line_matches(user, tmp_pa
     user.fixed.AddDefaultStorageNode(str(path))
     user.fixed.GetStorageNode().WriteData(user.fixed)
     user.press("copy_command")
-    words = shlex.split(scenes.QtWidgets.QApplication.clipboard().text())
+    words = shlex.split(qt.QApplication.clipboard().text())
     assert words[:8] == ["mrfreg", "register", str(path), "MOVING.nrrd", "-o", "result", "--preset", "brain"]
     assert presets.resolve("brain", dict(word.split("=") for word in words[9::2])) == user.panel.state.settings
     assert "export them: MOVING.nrrd" in user.ui.status.text

@@ -1,24 +1,28 @@
 """The blocking interface, the self-test, the installer and the packaging."""
 
+import ast
 import gc
 import re
-import subprocess
 import sys
+import tomllib
 import types
 import zipfile
 
 import numpy as np
 import pytest
+import qt
+import slicer
 from PIL import Image as Picture
 
+import commands
 import heads
+import host
 import mrfreg
 import scenes
-from adapter import application
 from mrfreg.geometry.grid import Image
 from MRFRegistrationLib import dependencies
 
-FOLDER = application.MODULE_FOLDER
+FOLDER = host.MODULE_FOLDER
 
 
 def test_the_logic_gives_the_same_answer_as_python(logic):
@@ -49,15 +53,48 @@ def test_the_logic_raises_on_bad_input(logic):
         logic.register(volume, scenes.add_volume(Image(np.zeros((9, 9, 9)), heads.STILL.grid((25.0,) * 3)), "flat"))
 
 
-def test_the_self_test_passes_and_leaves_no_worker(app, tmp_path, monkeypatch):
+adapter_only = pytest.mark.skipif(host.IS_DESKTOP, reason="it alters the application")
+
+
+@adapter_only
+def test_the_self_test_passes_and_leaves_nothing(user, tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    case = scenes.module.MRFRegistrationTest()
+    monkeypatch.setattr(slicer.util, "getModuleWidget", lambda name: user.widget)
+    case, said = scenes.module.MRFRegistrationTest(), []
+    case.delayDisplay = said.append
     case.runTest()
     gc.collect()
-    assert case.last_message.startswith("Passed, with a mean error of")
+    assert [line.split()[0] for line in said] == ["Passed"] * 3
     assert list(tmp_path.glob("MRFRegistration-*")) == []
+    assert slicer.util.getNodesByClass("vtkMRMLVolumeNode") == []
 
 
+def test_the_self_test_leaves_a_scene_with_data_open(app):
+    unsaved = scenes.add_points(np.zeros((1, 3)))
+    case, said = scenes.module.MRFRegistrationTest(), []
+    case.delayDisplay = said.append
+    case.runTest()
+    assert [line.split()[0] for line in said] == ["Passed", "Skipped", "Skipped"]
+    assert app.scene.IsNodePresent(unsaved)
+
+
+@adapter_only
+def test_an_old_slicer_loads_the_module_and_is_told_which_version_it_needs(app):
+    source = ast.parse((FOLDER / "MRFRegistration.py").read_text(), feature_version=(3, 9))
+    imported = [getattr(line, "module", None) or line.names[0].name for line in source.body if hasattr(line, "names")]
+    assert not [name for name in imported if name.lower().startswith("mrfreg")]
+    slicer.app.minorVersion = 8
+    window = qt.QWidget()
+    window.setLayout(qt.QVBoxLayout())
+    widget = scenes.module.MRFRegistrationWidget(window)
+    for step in (widget.setup, widget.enter, widget.exit, widget.cleanup):
+        step()
+    assert window.children()[-1].text == "MRF Registration needs 3D Slicer 5.10 or later, and this is 5.8."
+    with pytest.raises(RuntimeError, match=r"5\.10 or later"):
+        scenes.module.MRFRegistrationLogic()
+
+
+@adapter_only
 def test_the_module_describes_itself():
     parent = types.SimpleNamespace()
     scenes.module.MRFRegistration(parent)
@@ -65,14 +102,13 @@ def test_the_module_describes_itself():
     assert "not a medical device" in parent.helpText
 
 
+@adapter_only
 def test_the_module_loads_without_the_engines_packages():
     code = "import sys; sys.modules.update(numba=None, maxflow=None, SimpleITK=None, click=None); "
     code += "sys.path[:0] = sys.argv[1:]; "
-    code += "from adapter import application; application.install(); import runpy; "
-    code += "runpy.run_path(sys.argv[1] + '/MRFRegistration.py')"
-    done = subprocess.run(
-        [sys.executable, "-c", code, FOLDER, FOLDER.parent / "Testing"], capture_output=True, text=True
-    )
+    code += "from adapter import application; application.install(); "
+    code += "import MRFRegistrationLib.panel, MRFRegistrationLib.selftest"
+    done = commands.python(code, FOLDER, FOLDER.parent / "Testing")
     assert done.returncode == 0, done.stderr
 
 
@@ -91,7 +127,8 @@ def test_cmake_lists_every_file_and_the_catalogue_icon_is_right():
 @pytest.fixture
 def wheels(tmp_path, monkeypatch):
     """A Slicer without the packages, and a folder of empty wheels with their names."""
-    monkeypatch.setattr(dependencies, "are_present", lambda: dependencies.folder().is_dir())
+    monkeypatch.setattr(dependencies, "home", lambda: tmp_path / "home")
+    monkeypatch.setattr(dependencies, "sys", types.SimpleNamespace(path=[], version_info=sys.version_info))
     folder = tmp_path / "wheels"
     folder.mkdir()
     for name, version in (("numba", "0.62.1"), ("pymaxflow", "1.3.2"), ("numpy", np.__version__)):
@@ -103,15 +140,16 @@ def wheels(tmp_path, monkeypatch):
     return folder
 
 
+@adapter_only
 @pytest.mark.panel
 def test_the_panel_installs_from_wheels_only_with_consent_and_then_runs(wheels, user):
     user.open_pair()
-    application.replies.extend([False, True])
+    host.replies.extend([False, True])
     user.do("apply")
-    assert "GPL" in application.questions[0]
+    assert "GPL" in host.questions[0]
     assert not dependencies.folder().exists()
     user.press("install_from_folder", wheels)
-    application.run_until(lambda: user.node("transform"))
+    host.run_until(lambda: user.node("transform"))
     assert (dependencies.folder() / "numba-0.62.1.dist-info").is_dir()
     assert not user.ui.install_from_folder.visible
 
@@ -127,3 +165,16 @@ def test_numpy_is_kept_except_where_numba_has_no_wheel_for_it():
     assert dependencies.requirements("win32", "AMD64", "2.4.6")[-1] == "numpy==2.4.6"
     assert dependencies.requirements("darwin", "x86_64", "2.0.2")[-1] == "numpy==2.0.2"
     assert dependencies.requirements("darwin", "x86_64", "2.4.6")[-1] == "numpy<2.4"
+
+
+def test_an_untested_numba_is_not_used_but_replaced(wheels, logic):
+    future = dependencies.folder() / "numba-0.99.0.dist-info"
+    logic.installDependencies(str(wheels))
+    (dependencies.folder() / "numba-0.62.1.dist-info").rename(future)
+    (future / "METADATA").write_text("Name: numba\nVersion: 0.99.0\n")
+    assert not dependencies.are_present()
+    logic.installDependencies(str(wheels))
+    assert dependencies.are_present()
+    assert not future.exists()
+    declared = tomllib.loads((FOLDER.parent / "pyproject.toml").read_text())["project"]["dependencies"]
+    assert set(dependencies.TESTED) <= set(declared)

@@ -2,16 +2,19 @@
 
 import os
 import signal
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import slicer
 
 import heads
+import host
 import scenes
-from adapter import application
 from mrfreg.applications.phantom import Head, rigid_motion
 from mrfreg.geometry.grid import Image
+from MRFRegistrationLib import dependencies
 
 pytestmark = pytest.mark.panel
 
@@ -29,6 +32,10 @@ def is_alive(process):
     except ProcessLookupError:
         return False
     return True
+
+
+def child_of(process):
+    return int(subprocess.check_output(["pgrep", "-P", str(process)], timeout=60))
 
 
 def begin_long_run(user):
@@ -181,20 +188,78 @@ def test_deleting_an_input_during_a_run(user):
     assert still_works(user)
 
 
-def test_a_worker_crash_during_a_run(user):
-    process, folder = begin_long_run(user)
-    os.kill(process, signal.SIGKILL)
+@pytest.mark.parametrize(("how", "cause"), [("SIGKILL", "when memory runs out"), ("SIGSEGV", "Segmentation fault")])
+def test_a_workers_death_during_a_run_is_put_down_to_its_cause(user, how, cause):
+    launcher, folder = begin_long_run(user)
+    os.kill(child_of(launcher), getattr(signal, how))
     user.wait()
-    assert "ended unexpectedly" in user.ui.status.text
+    assert cause in user.ui.status.text
+    assert ("memory" in user.ui.status.text) == (how == "SIGKILL")
+    (logged,) = user.app.logged_problems()
+    assert ("mrfreg" in logged) == (how == "SIGSEGV")  # the stack at the crash
     assert user.node("transform") is None
     assert not folder.exists()
     assert still_works(user)
 
 
+def test_a_failed_import_in_the_worker_is_named(user, tmp_path, monkeypatch):
+    (tmp_path / "numba.py").write_text("raise ImportError('Numba needs NumPy 2.3 or less')")
+    monkeypatch.setattr(dependencies, "folder", lambda: tmp_path)
+    monkeypatch.setattr(dependencies, "are_present", lambda: True)
+    user.open_pair()
+    user.do("apply")
+    assert "unexpectedly: ImportError: Numba needs NumPy 2.3 or less. Nothing was changed." in user.ui.status.text
+    assert "Traceback" in user.app.logged_problems()[0]
+
+
+def test_the_worker_starts_while_sys_executable_is_still_the_application(user, monkeypatch):
+    monkeypatch.setattr(sys, "executable", "/bin/false")
+    assert still_works(user)
+
+
+def test_importing_a_scene_keeps_the_selections_unless_it_brings_its_own(user, tmp_path):
+    bare, registered = str(tmp_path / "bare.mrb"), str(tmp_path / "registered.mrb")
+    scenes.add_volume(heads.scan(heads.STILL, "t2"), "A bystander")
+    user.panel.state.storage.SetSaveWithScene(False)
+    assert slicer.util.saveScene(bare)
+    user.panel.state.storage.SetSaveWithScene(True)
+    assert still_works(user)
+    names = "fixed", "moving", "transform", "warped"
+    before = [user.node(name) for name in names]
+    slicer.util.loadScene(bare)
+    assert [user.node(name) for name in names] == before
+
+    assert slicer.util.saveScene(registered)
+    user.app.scene.Clear(0)
+    begin_long_run(user)
+    bystanders = [(node, fingerprint(node)) for node in (user.fixed, user.moving)]
+    slicer.util.loadScene(registered)
+    assert "was cancelled" in user.ui.status.text
+    assert user.node("fixed") not in (None, user.fixed)
+    assert user.error_mm(heads.MOVED) < 0.5
+    assert user.shown()[1].GetParentTransformNode() == user.node("transform")
+    assert all(fingerprint(node) == unchanged for node, unchanged in bystanders)
+
+
+def test_the_views_go_to_the_fixed_scan_only_if_they_are_off_it_and_name_what_they_show(user):
+    apart = Head(rigid_motion((0, 0, 0), (0, 300, 900)))
+    user.open_pair(apart)
+    slicer.util.setSliceViewerLayers(background=user.moving, fit=True)
+    view = user.app.scene.GetNodeByID("vtkMRMLSliceNodeRed")
+    assert view.GetSliceOffset() == pytest.approx(900, abs=20)
+    user.do("apply")
+    assert view.GetSliceOffset() == pytest.approx(0, abs=20)
+    view.SetSliceOffset(40)
+    user.do("apply")
+    assert view.GetSliceOffset() == 40
+    selector = slicer.util.findChild(slicer.app.layoutManager().sliceWidget("Red"), "ForegroundComboBox")
+    assert selector.currentNode().GetName() == "Diagnostic, registered"
+
+
 def test_the_worker_warms_up_when_the_module_opens_and_ends_with_it(user):
     user.widget.enter()
     process, folder = user.worker.process_id, user.worker.folder
-    application.run_until(lambda: not user.worker.is_busy)
+    host.run_until(lambda: not user.worker.is_busy)
     assert not user.ui.status.visible
     user.widget.cleanup()
     assert not is_alive(process)
@@ -253,7 +318,7 @@ def test_steering_points_keep_their_meaning_when_the_output_changes(user):
     user.click_in_view(np.zeros(3))
     user.wait_for("Now click")
     user.click_in_view(np.zeros(3))
-    application.run_until(lambda: user.ui.run_b.count == 2)
+    host.run_until(lambda: user.ui.run_b.count == 2)
     before = user.panel.state.selection.guidance()["points"][1]
     user.select(transform=None)
     assert user.panel.state.selection.guidance()["points"][1] == pytest.approx(before)

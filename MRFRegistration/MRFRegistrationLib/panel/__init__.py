@@ -30,6 +30,7 @@ class Panel:
         self.context = context = Context(self.ui, worker, self.state, self.refresh)
         context.deaf = True
         self._placed: tuple[Any, ...] = ()
+        self._inputs_before: list[Node] = []
         self._removing: tuple[Node, list[str]] | None = None
         self.running = Running(context, self._finished)
         self.inputs, self.tuning = Inputs(context, self.running.changed), Tuning(context, self.running.changed)
@@ -44,6 +45,7 @@ class Panel:
         )
         scene = slicer.mrmlScene
         reactions = {
+            scene.StartBatchProcessEvent: self._scene_changing,
             scene.StartCloseEvent: self._scene_closing,
             scene.EndBatchProcessEvent: self._scene_settled,
             scene.NodeAboutToBeRemovedEvent: self._node_going,
@@ -74,7 +76,7 @@ class Panel:
 
     def refresh(self) -> None:
         """Sets every widget from the state."""
-        if self.context.deaf or slicer.mrmlScene.IsBatchProcessing():
+        if self.context.deaf or self.context.scene_is_changing:
             return
         self.context.deaf = True
         try:
@@ -117,7 +119,15 @@ class Panel:
         self.ui.plot.text = self.ui.carried_summary.text = ""
         self.context.say("The run was cancelled, because the scene was closed." * was_busy, warning=True)
 
+    def _scene_changing(self, scene: Any, event: str) -> None:
+        self.context.scene_is_changing = True
+        self._inputs_before = self.state.selection.inputs
+
     def _scene_settled(self, scene: Any, event: str) -> None:
+        self.context.scene_is_changing = False
+        if self.context.call and not self.context.runs_group and self.state.selection.inputs != self._inputs_before:
+            self.running.halt()
+            self.context.say("The run was cancelled, because another scene's selections were loaded.", warning=True)
         for node in slicer.util.getNodesByClass("vtkMRMLTransformNode"):
             transforms.keep_linear(node)
         self.refresh()

@@ -23,6 +23,8 @@ class Context:
         self.group_call: Call | None = None
         self.deaf = False
         """True while widgets are being set from the state, so that their signals are not taken for the user's."""
+        self.scene_is_changing = bool(slicer.mrmlScene.IsBatchProcessing())
+        """True until a load's or close's last event. Selectors refill, and signal, after the scene's flag drops."""
 
     @property
     def runs_group(self) -> bool:
@@ -34,7 +36,7 @@ class Context:
         guarded = self.guarded(action)
 
         def slot(value: Any = None) -> None:
-            if not self.deaf and not slicer.mrmlScene.IsBatchProcessing():
+            if not self.deaf and not self.scene_is_changing:
                 guarded(value) if takes_value else guarded()
 
         widget.connect(signal, slot)

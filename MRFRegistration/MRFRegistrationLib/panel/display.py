@@ -7,6 +7,7 @@ from mrfreg.geometry.grid import Image
 from mrfreg.geometry.plain import PlainTransform
 from MRFRegistrationLib.nodes import space, transforms, volumes
 from MRFRegistrationLib.nodes.space import Node
+from MRFRegistrationLib.panel import slice_views
 from MRFRegistrationLib.panel.state import State
 
 _TWIN, _PREVIEW, _PICTURE = "twin", "preview", "picture"
@@ -35,12 +36,13 @@ class Display:
     def show_result(self) -> None:
         """The fixed volume with the moving one over it, as registered so far."""
         state = self._state
-        if state["fixed"] is None or state["moving"] is None:
+        if not all(map(volumes.corners, (state["fixed"], state["moving"]))):  # a view cannot draw an empty volume
             return
         if state["transform"] is None and state["start"] is None:
             self._layers(state["fixed"], state["moving"])
         else:
             self.show_under(state["start"] if state["transform"] is None else state["transform"])
+        slice_views.bring_into_view(state["fixed"])
 
     def show_under(self, transform: Node) -> None:
         """The same, with the moving volume under a transform node."""
@@ -52,6 +54,7 @@ class Display:
         node = self._helper(_PREVIEW, "vtkMRMLTransformNode", "Registration preview")
         transforms.fill(node, transform)
         self.show_under(node)
+        slice_views.bring_into_view(self._state["fixed"])
 
     def show_picture(self, view: str, picture: Image) -> None:
         """One of the worker's views: lines over a scan, a coloured map over the fixed scan, or a grey picture."""
@@ -70,6 +73,7 @@ class Display:
 
     def show_alone(self, volume: Node) -> None:
         self._layers(volume, None)
+        slice_views.bring_into_view(volume)
 
     def set_opacity(self, opacity: float) -> None:
         slicer.util.setSliceViewerLayers(foregroundOpacity=opacity)
@@ -82,11 +86,13 @@ class Display:
 
     def _layers(self, background: Node, foreground: Node, opacity: float | None = None) -> None:
         opacity = self._state["opacity"] / 100 if opacity is None else opacity
+        if foreground is not None and foreground.GetHideFromEditors():
+            slice_views.list_hidden(foreground)
         slicer.util.setSliceViewerLayers(background=background, foreground=foreground, foregroundOpacity=opacity)
 
     def _twin(self) -> Node:
         moving, skipped = self._state["moving"], self._state.selection.skipped
-        twin = self._helper(_TWIN, "vtkMRMLScalarVolumeNode", "Moving, registered")
+        twin = self._helper(_TWIN, "vtkMRMLScalarVolumeNode", f"{moving.GetName()}, registered")
         chain = space.parents(moving, skipped)
         source = str(
             [(node.GetID(), node.GetMTime()) for node in (moving, *chain)]

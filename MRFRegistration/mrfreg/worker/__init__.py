@@ -29,11 +29,8 @@ def main(folder: str, kernel_cache: str) -> None:
     process.dedicate()
     os.environ["ITK_AUTOLOAD_PATH"] = ""
     os.environ.setdefault("NUMBA_CACHE_DIR", kernel_cache)
-    # The protocol moves to private descriptors: libraries may print, and on Windows a blocked read of the standard
-    # input stalls the loading of some.
-    requests, events = open(os.dup(0), encoding="ascii"), open(os.dup(1), "w", encoding="ascii")  # noqa: SIM115
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
+    requests, events = process.private_input(), open(os.dup(1), "w", encoding="ascii")  # noqa: SIM115
+    os.dup2(2, 1)  # what libraries print must not get between the events
     _Server(Path(folder), events).serve(requests)
 
 
