@@ -164,5 +164,12 @@ class User:
         ids = self.app.slices.GetBackgroundVolumeID(), self.app.slices.GetForegroundVolumeID()
         return [self.app.scene.GetNodeByID(found) if found else None for found in ids]
 
+    def screen(self):
+        """The red view's pixels, as rows of RGB."""
+        view = self.app.logic.GetSliceLogicByLayoutName("Red")
+        view.UpdatePipeline()
+        (blend := view.GetImageDataConnection().GetProducer()).Update()
+        return vtk.util.numpy_support.vtk_to_numpy(blend.GetOutput().GetPointData().GetScalars())[:, :3].astype(int)
+
     def error_mm(self, head):
         return heads.error_mm(to_moving(self.node("transform")), head)

@@ -19,6 +19,7 @@ from mrfreg.geometry.grid import Grid, Image
 from MRFRegistrationLib import scripting
 from MRFRegistrationLib.nodes import space, volumes
 from MRFRegistrationLib.nodes.space import Node
+from MRFRegistrationLib.panel import slice_views
 from MRFRegistrationLib.results import new_node
 
 TOLERANCE_MM = 2.0
@@ -112,8 +113,7 @@ def _checked_error_mm(transform: Node, head: Head) -> float:
 
 def _check_views(fixed: Node) -> None:
     """Each slice view shows the fixed scan, and the moving one over it."""
-    logics = slicer.app.applicationLogic().GetSliceLogics()
-    for logic in [logics.GetItemAsObject(n) for n in range(logics.GetNumberOfItems())] if logics else ():
+    for logic in slice_views.logics():
         _require(logic.GetBackgroundLayer().GetVolumeNode() == fixed, "A view does not show the fixed scan.")
         for layer in (logic.GetBackgroundLayer(), logic.GetForegroundLayer()):
             layer.GetReslice().Update()

@@ -121,10 +121,11 @@ class ctkCollapsibleButton(QtWidgets.QGroupBox):
 class qMRMLSliceWidget(QtWidgets.QWidget):
     """Only the controller's layer selectors, which read None for a volume that they do not list."""
 
-    CALLABLE = ()
+    CALLABLE = ("mrmlSliceCompositeNode",)
 
     def __init__(self, layers):
         super().__init__()
+        self.mrmlSliceCompositeNode = lambda: layers
         for layer in ("Foreground", "Background"):
             selector = qMRMLNodeComboBox(self)
             selector.setObjectName(f"{layer}ComboBox")

@@ -186,19 +186,27 @@ def test_every_view_is_drawn_over_the_fixed_scan(user):
     user.open_pair(heads.WARPED, "general", ("t1", "t1"))
     user.do("apply")
     pictures = {}
-    for view in ("Checkerboard", "Subtraction", "Deformation grid", "Jacobian", "Uncertainty"):
+    for view in ("Checkerboard", "Subtraction", "Jacobian", "Uncertainty"):
         user.choose("view", view)
         user.wait()
         assert user.shown()[0] == user.fixed
         pictures[view] = slicer.util.arrayFromVolume(user.shown()[1]).copy()
     assert pictures["Checkerboard"].max() > 0.9
     assert np.abs(pictures["Subtraction"]).mean() < 0.04
-    assert set(np.unique(pictures["Deformation grid"])) == {0, 1}
     assert 0.5 < pictures["Jacobian"].min() < 1 < pictures["Jacobian"].max() < 2
     assert 0.5 < pictures["Uncertainty"].min() < 2 < pictures["Uncertainty"].max()
     display, colour = user.shown()[1].GetDisplayNode(), [0.0] * 4
     display.GetColorNode().GetColor(255, colour)
     assert (display.GetWindowLevelMax(), colour[0] > 4 * colour[1]) == (4, True)
+    user.choose("view", "Deformation grid")
+    bending, points = user.panel.state["bending"], heads.STILL.landmarks()[0]
+    assert bending.GetDisplayNode().GetVisibility2D()
+    assert 1 < np.linalg.norm(scenes.to_moving(bending)(points) - points, axis=1).mean() < 6  # the pose is left out
+    user.choose("view", "Moving edges")
+    user.wait()
+    assert not user.app.scene.IsNodePresent(bending)
+    red, _, blue = user.screen().T
+    assert 0.01 < np.mean(red > blue + 100) < 0.3  # lines, with the scan showing between them
     user.choose("view", "Flicker")
     opacities = set()
     host.run_until(lambda: opacities.add(user.app.slices.GetForegroundOpacity()) or {0, 1} <= opacities)
@@ -270,7 +278,7 @@ def test_a_dragged_start_is_used(user):
     user.moving.SetAndObserveTransformNodeID(start.GetID())
     user.do("apply")
     assert user.error_mm(heads.MOVED) < 1e-6
-    user.press("drag_start")
+    assert not user.ui.drag_start.checked
     assert not start.GetDisplayNode().GetEditorVisibility()
 
 

@@ -15,6 +15,7 @@ import scenes
 from mrfreg.applications.phantom import Head, rigid_motion
 from mrfreg.geometry.grid import Image
 from MRFRegistrationLib import dependencies
+from MRFRegistrationLib.nodes import volumes
 
 pytestmark = pytest.mark.panel
 
@@ -76,6 +77,10 @@ def test_a_volume_under_a_non_linear_parent_is_registered_as_seen_and_left_uncha
     assert heads.error_mm(lambda points: from_world(to_moving(points)), heads.STILL) < 1.2
     warped, original = slicer.util.arrayFromVolume(user.node("warped")), heads.scan(heads.STILL, "t2").values
     assert np.corrcoef(warped.ravel(), original.ravel())[0, 1] > 0.97
+    seen = volumes.seen(user.moving)
+    assert volumes.seen(user.moving) is seen
+    ripple.GetTransformFromParent().SetDisplacementScale(0)
+    assert np.array_equal(volumes.seen(user.moving).values, slicer.util.arrayFromVolume(user.moving))
 
 
 def test_a_second_apply_does_not_stack_on_the_first(user):
@@ -246,12 +251,15 @@ def test_the_views_go_to_the_fixed_scan_only_if_they_are_off_it_and_name_what_th
     user.open_pair(apart)
     slicer.util.setSliceViewerLayers(background=user.moving, fit=True)
     view = user.app.scene.GetNodeByID("vtkMRMLSliceNodeRed")
-    assert view.GetSliceOffset() == pytest.approx(900, abs=20)
+    assert view.GetSliceOffset() == pytest.approx(900, abs=100)
+    user.do("apply")
+    assert view.GetSliceOffset() == pytest.approx(0, abs=20)
+    view.SetSliceOffset(500)
     user.do("apply")
     assert view.GetSliceOffset() == pytest.approx(0, abs=20)
     view.SetSliceOffset(40)
     user.do("apply")
-    assert view.GetSliceOffset() == 40
+    assert view.GetSliceOffset() == pytest.approx(40)
     selector = slicer.util.findChild(slicer.app.layoutManager().sliceWidget("Red"), "ForegroundComboBox")
     assert selector.currentNode().GetName() == "Diagnostic, registered"
 

@@ -41,12 +41,17 @@ def parents(node: Node, skipped: Collection[Node] = ()) -> list[Node]:
     return found
 
 
+def chain(node: Node, skipped: Collection[Node] = ()) -> list[Any]:
+    """The VTK transforms that take a node to the world, in order."""
+    return [parent.GetTransformToParent() for parent in parents(node, skipped)]
+
+
 def to_world(node: Node, skipped: Collection[Node] = ()) -> Any:
-    chain = vtk.vtkGeneralTransform()
-    chain.PostMultiply()
-    for parent in parents(node, skipped):
-        chain.Concatenate(parent.GetTransformToParent())
-    return chain
+    whole = vtk.vtkGeneralTransform()
+    whole.PostMultiply()
+    for part in chain(node, skipped):
+        whole.Concatenate(part)
+    return whole
 
 
 def linear_part(transform: Any) -> Array | None:

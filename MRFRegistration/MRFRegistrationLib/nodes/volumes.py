@@ -10,8 +10,13 @@ import vtk
 from mrfreg.errors import InputError
 from mrfreg.geometry.grid import Grid, Image, map_points
 from mrfreg.geometry.intensity import background
+from mrfreg.io import exchange
 from MRFRegistrationLib.nodes import space
 from MRFRegistrationLib.nodes.space import Node
+
+_KEPT = 2
+_resampled: dict[tuple[object, ...], Image] = {}
+"""The last volumes seen under non-linear parents, as unevenly sliced CT is. Resampling one stalls the window."""
 
 
 def stored(node: Node) -> Image:
@@ -29,7 +34,18 @@ def image_of(data: Any, ijk_to_ras: Any) -> Image:
 
 def seen(node: Node, skipped: Collection[Node] = ()) -> Image:
     """A volume as it is seen, under its parent transforms."""
-    return placed(stored(node), space.to_world(node, skipped), is_labels(node))
+    image, to_world = stored(node), space.to_world(node, skipped)
+    if space.linear_part(to_world) is not None:
+        return placed(image, to_world, is_labels(node))
+    key = exchange.digest(image), is_labels(node), *(part.GetMTime() for part in space.chain(node, skipped))
+    _resampled[key] = _resampled.pop(key, None) or placed(image, to_world, is_labels(node))
+    for old in list(_resampled)[:-_KEPT]:
+        del _resampled[old]
+    return _resampled[key]
+
+
+def forget_resampled() -> None:
+    _resampled.clear()
 
 
 def corners(node: Node, skipped: Collection[Node] = ()) -> list[Any]:

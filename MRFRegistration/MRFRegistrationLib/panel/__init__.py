@@ -8,7 +8,7 @@ import vtk
 
 from mrfreg.errors import InputError
 from MRFRegistrationLib.client import Worker
-from MRFRegistrationLib.nodes import transforms
+from MRFRegistrationLib.nodes import transforms, volumes
 from MRFRegistrationLib.nodes.space import Node
 from MRFRegistrationLib.panel.carrying import Carrying
 from MRFRegistrationLib.panel.checking import Checking
@@ -102,6 +102,7 @@ class Panel:
 
     def _finished(self) -> None:
         self.history.add()
+        self.steering.hide_handles()
         self.checking.show_view()
 
     def _input_modified(self) -> None:
@@ -116,6 +117,7 @@ class Panel:
         was_busy = self.context.call is not None
         self.running.halt()
         self.context.worker.close()
+        volumes.forget_resampled()
         self.ui.plot.text = self.ui.carried_summary.text = ""
         self.context.say("The run was cancelled, because the scene was closed." * was_busy, warning=True)
 

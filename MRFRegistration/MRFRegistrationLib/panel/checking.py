@@ -82,6 +82,8 @@ class Checking:
         display.show_result()
         if view == "flicker":
             self._flicker.start(FLICKER_MS)
+        elif view == "deformation_grid" and self._state.has_result:
+            display.show_grid()
         elif view != "blend" and self._state.has_result:
             arguments = self._state.selection.result() | {"view": view}
             self._context.start("view", arguments, "Drawing", partial(display.show_picture, view))

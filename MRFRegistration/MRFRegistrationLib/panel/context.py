@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
+import qt
 import slicer
 
 from mrfreg.errors import InputError
@@ -12,6 +13,7 @@ from MRFRegistrationLib.client import Call, Worker
 from MRFRegistrationLib.panel.display import Display
 from MRFRegistrationLib.panel.state import State
 
+_REDRAW_MS = 50
 _WARNING = "QLabel { color: #7a1410; background: #fdecea; padding: 4px }"
 
 
@@ -25,6 +27,9 @@ class Context:
         """True while widgets are being set from the state, so that their signals are not taken for the user's."""
         self.scene_is_changing = bool(slicer.mrmlScene.IsBatchProcessing())
         """True until a load's or close's last event. Selectors refill, and signal, after the scene's flag drops."""
+        self._redraw, self._show_progress = qt.QTimer(), lambda: None
+        self._redraw.setSingleShot(True)
+        self._redraw.connect("timeout()", lambda: self._show_progress() if self.call else None)
 
     @property
     def runs_group(self) -> bool:
@@ -62,19 +67,29 @@ class Context:
 
     def start(
         self, job: str, arguments: dict[str, Any], doing: str, done: Callable[[Any], None],
-        progress: Callable[[dict[str, Any]], None] = lambda event: None,
+        progress: Callable[[dict[str, Any]], None] = lambda event: None, redraw: Callable[[], None] = lambda: None,
     ) -> None:  # fmt: skip
-        """Runs a job in place of the one in flight."""
+        """Runs a job in place of the one in flight.
+
+        `progress` gets every event and must be quick. `redraw` follows a burst of them, so a slow screen skips some.
+        """
         if not dependencies.are_present():
             raise InputError("The engine's packages are not installed yet: press Apply to install them.")
         if self.runs_group:
             raise InputError("Wait for the task on the group, or cancel it.")
         self.cancel()
+        self._redraw.stop()
 
         def advance(event: dict[str, Any]) -> None:
-            self.ui.progress.value = round(100 * event["fraction"])
-            self.say(f"{event['stage']}…")
+            def show_progress() -> None:
+                self.ui.progress.value = round(100 * event["fraction"])
+                self.say(f"{event['stage']}…")
+                redraw()
+
             progress(event)
+            self._show_progress = show_progress
+            if not self._redraw.active:
+                self._redraw.start(_REDRAW_MS)
 
         def finish(answer: Any) -> None:
             self.call = None

@@ -1,5 +1,7 @@
 """What the slice views show. Inputs are never moved: a hidden twin of the moving volume is, on the same voxels."""
 
+from dataclasses import replace
+
 import numpy as np
 import slicer
 
@@ -10,7 +12,8 @@ from MRFRegistrationLib.nodes.space import Node
 from MRFRegistrationLib.panel import slice_views
 from MRFRegistrationLib.panel.state import State
 
-_TWIN, _PREVIEW, _PICTURE = "twin", "preview", "picture"
+_TWIN, _PREVIEW, _PICTURE, _BENDING = "twin", "preview", "picture", "bending"
+_GRID_LINES = 20
 _COLOURS: dict[str, list[tuple[float, ...]]] = {
     "line_colours": [(1, 0.75, 0)] * 2,
     "signed_colours": [(0.1, 0.4, 0.8), (1, 1, 1), (0.8, 0.1, 0.1)],
@@ -65,11 +68,29 @@ class Display:
         colours, low, high = _MAPS.get(view, ("line_colours" * is_lines, 0.0, 1.0))
         display.SetAutoWindowLevel(0)
         display.SetWindowLevelMinMax(low, high)
-        display.SetThreshold(0.5, 1)
+        display.SetThreshold(1, 1)  # whole numbers, since VTK rounds them to the voxels' type
         display.SetApplyThreshold(int(is_lines))
         display.SetInterpolate(int(not is_lines))
         display.SetAndObserveColorNodeID(self._colours(colours).GetID() if colours else "vtkMRMLColorTableNodeGrey")
         self._layers(self._state["fixed"], node, 0.7 if view in _MAPS else 1.0)
+
+    def show_grid(self) -> None:
+        """A grid as the deformation alone bends it. Slicer draws it in each view's plane; voxels would give blots."""
+        self.show_result()
+        node = self._helper(_BENDING, "vtkMRMLTransformNode", "Registration deformation")
+        fixed = volumes.seen(self._state["fixed"]).grid
+        transforms.fill(node, replace(transforms.read(self._state["transform"], fixed), matrix=np.eye(4)))
+        node.CreateDefaultDisplayNodes()
+        display, spacing_mm = node.GetDisplayNode(), float(fixed.extent_mm.max()) / _GRID_LINES
+        display.SetSaveWithScene(False)
+        display.SetVisualizationMode(display.VIS_MODE_GRID)
+        display.SetGridSpacingMm(spacing_mm)
+        display.SetGridResolutionMm(spacing_mm / 4)
+        display.SetScalarVisibility(False)
+        display.SetColor(_COLOURS["line_colours"][0])
+        display.SetVisibility2D(True)
+        display.SetVisibility3D(False)
+        display.SetVisibility(True)
 
     def show_alone(self, volume: Node) -> None:
         self._layers(volume, None)
@@ -80,15 +101,15 @@ class Display:
 
     def forget_moving(self) -> None:
         """Lets go of the voxels of a volume that is no longer the moving one."""
-        for role in (_TWIN, _PICTURE):
+        for role in (_TWIN, _PICTURE, _BENDING):
             if (node := self._state[role]) is not None:
                 slicer.mrmlScene.RemoveNode(node)
 
     def _layers(self, background: Node, foreground: Node, opacity: float | None = None) -> None:
         opacity = self._state["opacity"] / 100 if opacity is None else opacity
-        if foreground is not None and foreground.GetHideFromEditors():
-            slice_views.list_hidden(foreground)
-        slicer.util.setSliceViewerLayers(background=background, foreground=foreground, foregroundOpacity=opacity)
+        if (bending := self._state[_BENDING]) is not None:
+            slicer.mrmlScene.RemoveNode(bending)
+        slice_views.show(background, foreground, opacity)
 
     def _twin(self) -> Node:
         moving, skipped = self._state["moving"], self._state.selection.skipped

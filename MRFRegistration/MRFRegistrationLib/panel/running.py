@@ -84,15 +84,21 @@ class Running:
             return
         curves: dict[str, list[float]] = {}
         began = plotted = time.monotonic()
+        preview = None
 
         def follow(event: dict[str, Any]) -> None:
-            nonlocal plotted
-            if event["preview"]:
-                self._context.display.preview(event["preview"])
+            nonlocal preview
+            preview = event["preview"] or preview
             if event["energy"] is not None:
                 curves.setdefault(event["stage"], []).append(event["energy"])
-                if time.monotonic() > plotted + _PLOT_SECONDS:
-                    self._ui.plot.text, plotted = energy_plot(curves), time.monotonic()
+
+        def redraw() -> None:
+            nonlocal plotted, preview
+            if preview:
+                self._context.display.preview(preview)
+                preview = None
+            if curves and time.monotonic() > plotted + _PLOT_SECONDS:
+                self._ui.plot.text, plotted = energy_plot(curves), time.monotonic()
 
         def finish(answer: dict[str, Any]) -> None:
             self._ui.plot.text = energy_plot(curves) if curves else ""
@@ -105,7 +111,7 @@ class Running:
             self._finished()
 
         arguments = selection.registration(settings, *self.wanted(settings.model)) | {"previews": True}
-        self._context.start("register", arguments, "Starting", finish, follow)
+        self._context.start("register", arguments, "Starting", finish, follow, redraw)
 
     def when_installed(self, action: Callable[[], None]) -> None:
         action() if dependencies.are_present() else self._install(None, action)

@@ -45,15 +45,19 @@ class Steering:
             self._known = self._positions()
         self._start.follow(state["start"])
         if self._dragged is not None and self._dragged != state["start"]:
-            if handles := self._dragged.GetDisplayNode():
-                handles.SetEditorVisibility(False)
-            self._dragged = None
+            self.hide_handles()
         self._follow_result()
         self._ui.drag_start.enabled = self._ui.add_pair.enabled = (
             state["fixed"] is not None and state["moving"] is not None
         )
         display = state["start"] and state["start"].GetDisplayNode()
         self._ui.drag_start.checked = bool(display and display.GetEditorVisibility())
+
+    def hide_handles(self) -> None:
+        """They belong to the start, and would mislead over a result."""
+        if self._dragged is not None and (handles := self._dragged.GetDisplayNode()):
+            handles.SetEditorVisibility(False)
+        self._dragged = None
 
     def cleanup(self) -> None:
         self._later.stop()
