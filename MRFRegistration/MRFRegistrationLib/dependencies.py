@@ -23,8 +23,8 @@ CONSENT = (
 TESTED = ("numba>=0.62.1,<0.69", "PyMaxflow>=1.3.2,<2")
 """The same ranges as in pyproject.toml."""
 _PIP = (
-    "import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); from mrfreg import process; "
-    "process.exit_when_input_closes(); runpy.run_module('pip', run_name='__main__')"
+    "import runpy, sys, tempfile; sys.path.insert(0, sys.argv.pop(1)); tempfile.tempdir = sys.argv.pop(1); "
+    "from mrfreg import process; process.exit_when_input_closes(); runpy.run_module('pip', run_name='__main__')"
 )
 
 
@@ -64,9 +64,11 @@ class Installation:
     def __init__(self, wheels: str | None = None, finished: Callable[[], None] = lambda: None) -> None:
         self.problem: str | None = None
         self._finished, self._partial = finished, folder().with_name(f"partial-{uuid.uuid4().hex[:8]}")
+        self._partial.mkdir(parents=True)  # pip's scratch files go here too, so that cancelling leaves none
         source = ["--no-index", "--find-links", wheels] if wheels else []
-        options = ["--only-binary", ":all:", "--disable-pip-version-check", "--target", self._partial, *source]
-        self._process = launcher.start(_PIP, [launcher.MODULE_FOLDER, "install", *options, *requirements()])
+        options = ["--only-binary", ":all:", "--disable-pip-version-check", "--target", self._partial / "packages"]
+        pip = ["install", *options, *source, *requirements()]
+        self._process = launcher.start(_PIP, [launcher.MODULE_FOLDER, self._partial, *pip])
         self._process.connect("finished(int,QProcess::ExitStatus)", self._conclude)
 
     @property
@@ -85,7 +87,7 @@ class Installation:
         if code == 0 and status == qt.QProcess.NormalExit:
             try:
                 shutil.rmtree(folder(), ignore_errors=True)  # versions that are no longer the tested ones
-                self._partial.replace(folder())
+                (self._partial / "packages").replace(folder())
             except OSError as error:  # on Windows, while a virus scanner holds the new files
                 lines.append(f"{error.strerror}; try again.")
         shutil.rmtree(self._partial, ignore_errors=True)
