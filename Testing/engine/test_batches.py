@@ -19,6 +19,8 @@ from commands import mrfreg as command
 from mrfreg.io.batches import read_rows
 from mrfreg.pool import Crashed, Pool
 
+KILL = signal.SIGTERM if os.name == "nt" else signal.SIGKILL
+
 
 @pytest.fixture
 def folder(tmp_path):
@@ -96,7 +98,7 @@ def test_an_ambiguous_table_is_refused(text, words, tmp_path):
 
 def test_a_task_that_kills_its_process_fails_alone():
     def work(number):
-        return os.kill(os.getpid(), signal.SIGKILL) if number == 2 else number
+        return os.kill(os.getpid(), KILL) if number == 2 else number
 
     with Pool(2) as pool:
         assert list(pool.map(work, zip(range(6)), if_crashed=lambda error: "lost")) == [0, 1, "lost", 3, 4, 5]
@@ -121,7 +123,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(cluster, folder):
     def kill_a_busy_worker():
         while not (busy := [worker for worker, tasks in cluster.processing().items() if tasks]):
             time.sleep(0.01)
-        os.kill(processes[busy[0]], signal.SIGKILL)
+        os.kill(processes[busy[0]], KILL)
         killed.append(busy[0])
 
     threading.Thread(target=kill_a_busy_worker, daemon=True).start()
