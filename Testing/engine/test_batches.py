@@ -116,6 +116,7 @@ def cluster():
         yield client
 
 
+@pytest.mark.skipif("WINELOADER" in os.environ, reason="Dask waits for Windows's coarse clock to repeat a reading")
 def test_a_cluster_that_loses_a_worker_gives_the_local_results(cluster, folder):
     address, killed = cluster.scheduler.address, []
     processes = cluster.run(os.getpid)
