@@ -41,43 +41,14 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/api/__init__.py
   mrfreg/api/atlases.py
   mrfreg/api/batches.py
-  mrfreg/api/carrying.py
   mrfreg/api/flow.py
   mrfreg/api/groups.py
   mrfreg/api/pairs.py
   mrfreg/api/priors.py
+  mrfreg/api/provenance.py
   mrfreg/api/radiographs.py
-  mrfreg/api/runs.py
-  mrfreg/applications/__init__.py
-  mrfreg/applications/carry.py
-  mrfreg/applications/evidence.py
-  mrfreg/applications/findings.py
-  mrfreg/applications/flow/__init__.py
-  mrfreg/applications/flow/estimate.py
-  mrfreg/applications/flow/frames.py
-  mrfreg/applications/flow/layers.py
-  mrfreg/applications/groups/__init__.py
-  mrfreg/applications/groups/atlas.py
-  mrfreg/applications/groups/congealing.py
-  mrfreg/applications/groups/fusion.py
-  mrfreg/applications/groups/layout.py
-  mrfreg/applications/groups/loop.py
-  mrfreg/applications/groups/mean.py
-  mrfreg/applications/groups/members.py
-  mrfreg/applications/groups/sequences.py
-  mrfreg/applications/groups/shelf.py
-  mrfreg/applications/groups/starts.py
-  mrfreg/applications/groups/stitching.py
-  mrfreg/applications/groups/template.py
-  mrfreg/applications/inputs.py
-  mrfreg/applications/learning.py
-  mrfreg/applications/limits.py
-  mrfreg/applications/phantom.py
-  mrfreg/applications/qa.py
-  mrfreg/applications/register.py
-  mrfreg/applications/uncertainty.py
-  mrfreg/applications/views.py
-  mrfreg/arrays.py
+  mrfreg/api/result.py
+  mrfreg/api/transforming.py
   mrfreg/cli/__init__.py
   mrfreg/cli/apply.py
   mrfreg/cli/atlas.py
@@ -91,53 +62,61 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/cli/radiographs.py
   mrfreg/cli/register.py
   mrfreg/cli/terminal.py
+  mrfreg/config/__init__.py
+  mrfreg/config/label_levels.py
+  mrfreg/config/presets/__init__.py
+  mrfreg/config/schema.py
+  mrfreg/config/settings.py
   mrfreg/errors.py
-  mrfreg/folders.py
-  mrfreg/geometry/__init__.py
-  mrfreg/geometry/averages.py
-  mrfreg/geometry/box.py
-  mrfreg/geometry/cutout.py
-  mrfreg/geometry/field.py
-  mrfreg/geometry/folding.py
-  mrfreg/geometry/grid.py
-  mrfreg/geometry/intensity.py
-  mrfreg/geometry/mesh.py
-  mrfreg/geometry/plain.py
-  mrfreg/geometry/preparation.py
-  mrfreg/geometry/resample.py
-  mrfreg/geometry/sampling.py
-  mrfreg/geometry/scan.py
-  mrfreg/geometry/scratch.py
-  mrfreg/geometry/separable.py
-  mrfreg/geometry/spline.py
-  mrfreg/geometry/spline_points.py
-  mrfreg/geometry/spline_warp.py
-  mrfreg/geometry/transform.py
+  mrfreg/evaluation/__init__.py
+  mrfreg/evaluation/failure_checks.py
+  mrfreg/evaluation/metric_types.py
+  mrfreg/evaluation/metrics.py
+  mrfreg/evaluation/pictures.py
+  mrfreg/evaluation/report.py
+  mrfreg/evaluation/report_rows.py
+  mrfreg/evaluation/uncertainty.py
+  mrfreg/evaluation/views.py
+  mrfreg/groupwise/__init__.py
+  mrfreg/groupwise/atlas.py
+  mrfreg/groupwise/atlas_folder.py
+  mrfreg/groupwise/congealing.py
+  mrfreg/groupwise/group_folder.py
+  mrfreg/groupwise/image_lists.py
+  mrfreg/groupwise/label_fusion.py
+  mrfreg/groupwise/loop.py
+  mrfreg/groupwise/mean.py
+  mrfreg/groupwise/mean_transforms.py
+  mrfreg/groupwise/members.py
+  mrfreg/groupwise/sequences.py
+  mrfreg/groupwise/starts.py
+  mrfreg/groupwise/station_layout.py
+  mrfreg/groupwise/stitching.py
+  mrfreg/groupwise/template.py
+  mrfreg/groupwise/transform_store.py
+  mrfreg/image/__init__.py
+  mrfreg/image/box_filter.py
+  mrfreg/image/field_of_view.py
+  mrfreg/image/grid.py
+  mrfreg/image/intensity.py
+  mrfreg/image/sampling.py
+  mrfreg/image/scan.py
+  mrfreg/image/separable.py
   mrfreg/io/__init__.py
-  mrfreg/io/atlases.py
-  mrfreg/io/batches.py
+  mrfreg/io/batch_table.py
   mrfreg/io/destination.py
   mrfreg/io/dicom.py
-  mrfreg/io/exchange.py
-  mrfreg/io/files.py
-  mrfreg/io/flow.py
-  mrfreg/io/frames.py
-  mrfreg/io/groups.py
+  mrfreg/io/folder_index.py
+  mrfreg/io/image_file.py
   mrfreg/io/images.py
-  mrfreg/io/itk.py
+  mrfreg/io/itk_objects.py
   mrfreg/io/itk_paths.py
   mrfreg/io/outputs.py
-  mrfreg/io/pictures.py
   mrfreg/io/points.py
   mrfreg/io/priors.py
-  mrfreg/io/projections.py
-  mrfreg/io/report.py
-  mrfreg/io/stored.py
   mrfreg/io/tables.py
   mrfreg/io/text.py
   mrfreg/io/transforms.py
-  mrfreg/jit.py
-  mrfreg/mailbox.py
   mrfreg/measures/__init__.py
   mrfreg/measures/_cells.py
   mrfreg/measures/_information.py
@@ -152,30 +131,6 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/measures/pmi.py
   mrfreg/measures/sad.py
   mrfreg/measures/ssd.py
-  mrfreg/models/__init__.py
-  mrfreg/models/alignment.py
-  mrfreg/models/driver.py
-  mrfreg/models/edges.py
-  mrfreg/models/ffd.py
-  mrfreg/models/label_spaces.py
-  mrfreg/models/labels.py
-  mrfreg/models/landmarks.py
-  mrfreg/models/layers.py
-  mrfreg/models/likelihood.py
-  mrfreg/models/likeness.py
-  mrfreg/models/linear.py
-  mrfreg/models/mesh.py
-  mrfreg/models/motions.py
-  mrfreg/models/pair.py
-  mrfreg/models/polish.py
-  mrfreg/models/pose_crf.py
-  mrfreg/models/prior.py
-  mrfreg/models/projection.py
-  mrfreg/models/samples.py
-  mrfreg/models/search.py
-  mrfreg/models/start.py
-  mrfreg/models/tissue.py
-  mrfreg/models/voting.py
   mrfreg/mrf/__init__.py
   mrfreg/mrf/energy.py
   mrfreg/mrf/flips.py
@@ -196,11 +151,48 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/mrf/solvers/swap.py
   mrfreg/mrf/solvers/trws.py
   mrfreg/mrf/vectors.py
-  mrfreg/parallel.py
-  mrfreg/pool.py
-  mrfreg/presets/__init__.py
-  mrfreg/process.py
-  mrfreg/progress.py
+  mrfreg/optical_flow/__init__.py
+  mrfreg/optical_flow/estimate.py
+  mrfreg/optical_flow/formats.py
+  mrfreg/optical_flow/frames.py
+  mrfreg/optical_flow/motion_layers.py
+  mrfreg/phantom.py
+  mrfreg/radiographs/__init__.py
+  mrfreg/radiographs/geometry_file.py
+  mrfreg/radiographs/projection.py
+  mrfreg/registration/__init__.py
+  mrfreg/registration/constraints/__init__.py
+  mrfreg/registration/constraints/landmarks.py
+  mrfreg/registration/constraints/prior.py
+  mrfreg/registration/constraints/prior_learning.py
+  mrfreg/registration/constraints/tissue.py
+  mrfreg/registration/deformable/__init__.py
+  mrfreg/registration/deformable/adaptation.py
+  mrfreg/registration/deformable/data_term.py
+  mrfreg/registration/deformable/label_spaces.py
+  mrfreg/registration/deformable/labelling.py
+  mrfreg/registration/deformable/mesh_crf.py
+  mrfreg/registration/deformable/pair.py
+  mrfreg/registration/deformable/refinement.py
+  mrfreg/registration/deformable/sliding.py
+  mrfreg/registration/deformable/stage.py
+  mrfreg/registration/descent.py
+  mrfreg/registration/inputs.py
+  mrfreg/registration/limits.py
+  mrfreg/registration/linear/__init__.py
+  mrfreg/registration/linear/alignment.py
+  mrfreg/registration/linear/edge_agreement.py
+  mrfreg/registration/linear/fitting.py
+  mrfreg/registration/linear/motions.py
+  mrfreg/registration/linear/pose_crf.py
+  mrfreg/registration/linear/samples.py
+  mrfreg/registration/linear/search.py
+  mrfreg/registration/linear/stage.py
+  mrfreg/registration/linear/start.py
+  mrfreg/registration/linear/voting.py
+  mrfreg/registration/pipeline.py
+  mrfreg/registration/preparation.py
+  mrfreg/registration/stage_cache.py
   mrfreg/regularizers/__init__.py
   mrfreg/regularizers/bending.py
   mrfreg/regularizers/jacobian.py
@@ -213,28 +205,54 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/regularizers/membrane.py
   mrfreg/regularizers/rigid.py
   mrfreg/regularizers/simplices.py
-  mrfreg/result.py
-  mrfreg/schema.py
-  mrfreg/settings.py
-  mrfreg/threads.py
-  mrfreg/turns.py
+  mrfreg/runtime/__init__.py
+  mrfreg/runtime/arrays.py
+  mrfreg/runtime/folders.py
+  mrfreg/runtime/jit.py
+  mrfreg/runtime/native_output.py
+  mrfreg/runtime/parallel.py
+  mrfreg/runtime/pool.py
+  mrfreg/runtime/process.py
+  mrfreg/runtime/progress.py
+  mrfreg/runtime/scratch.py
+  mrfreg/runtime/threads.py
+  mrfreg/transforms/__init__.py
+  mrfreg/transforms/bspline.py
+  mrfreg/transforms/bspline_basis.py
+  mrfreg/transforms/bspline_warp.py
+  mrfreg/transforms/deformation.py
+  mrfreg/transforms/deformed_mesh.py
+  mrfreg/transforms/field.py
+  mrfreg/transforms/folding.py
+  mrfreg/transforms/jacobian_lattice.py
+  mrfreg/transforms/mesh.py
+  mrfreg/transforms/output_grids.py
+  mrfreg/transforms/plain.py
+  mrfreg/transforms/point_kernels.py
+  mrfreg/transforms/resample.py
+  mrfreg/transforms/transform.py
   mrfreg/worker/__init__.py
+  mrfreg/worker/__main__.py
+  mrfreg/worker/exchange.py
   mrfreg/worker/group_jobs.py
   mrfreg/worker/jobs.py
+  mrfreg/worker/pair_jobs.py
+  mrfreg/worker/protocol.py
+  mrfreg/worker/server.py
   )
 
 set(MODULE_PYTHON_RESOURCES
   Resources/Icons/MRFRegistration.png
   Resources/UI/MRFRegistration.ui
-  mrfreg/presets/abdomen.json
-  mrfreg/presets/brain.json
-  mrfreg/presets/breathing.json
-  mrfreg/presets/classic.json
-  mrfreg/presets/fusion.json
-  mrfreg/presets/general.json
-  mrfreg/presets/group.json
-  mrfreg/presets/heart.json
-  mrfreg/presets/stitching.json
+  mrfreg/config/presets/abdomen.json
+  mrfreg/config/presets/brain.json
+  mrfreg/config/presets/breathing.json
+  mrfreg/config/presets/classic.json
+  mrfreg/config/presets/fusion.json
+  mrfreg/config/presets/general.json
+  mrfreg/config/presets/group.json
+  mrfreg/config/presets/heart.json
+  mrfreg/config/presets/stitching.json
   )
 
 slicerMacroBuildScriptedModule(

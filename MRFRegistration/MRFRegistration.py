@@ -23,7 +23,7 @@ from slicer.ScriptedLoadableModule import (
 )
 
 if TYPE_CHECKING:
-    from mrfreg.presets import PresetSource
+    from mrfreg.config.presets import PresetSource
     from MRFRegistrationLib.nodes.space import Node
     from MRFRegistrationLib.panel import Panel
     from MRFRegistrationLib.scripting import Registered
@@ -121,7 +121,7 @@ class MRFRegistrationLogic(ScriptedLoadableModuleLogic):
         prior: str | PathLike[str] = "",
     ) -> Registered:
         """Blocks until done. The transform node is created if none is given; the other outputs are optional."""
-        from mrfreg import presets
+        from mrfreg.config import presets
         from MRFRegistrationLib import scripting
         from MRFRegistrationLib.selection import Selection
 

@@ -1,12 +1,14 @@
 """Runs the command line as a separate process."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 ENVIRONMENT = {"PYTHONPATH": str(ROOT / "MRFRegistration")}
+KILL = signal.SIGTERM if os.name == "nt" else signal.SIGKILL
 TIMEOUT_S = 600
 """Only so that a broken test cannot hang."""
 

@@ -6,9 +6,10 @@ import numpy as np
 import SimpleITK as sitk
 
 import mrfreg
-from mrfreg.applications.phantom import Head, rigid_motion
-from mrfreg.geometry.grid import Grid, Image
-from mrfreg.io.itk import to_itk_image
+from mrfreg.image.grid import Grid, Image
+from mrfreg.io.itk_objects import to_itk_image, to_itk_transform
+from mrfreg.phantom import Head, rigid_motion
+from mrfreg.transforms.transform import Transform
 
 STILL = Head(np.eye(4))
 MOVED = Head(rigid_motion((9, -6, 14), (14, -22, 17)))
@@ -52,3 +53,17 @@ def error_mm(to_moving, head):
 def through(transform):
     """A SimpleITK transform as a function of points (n, 3)."""
     return lambda points: np.array([transform.TransformPoint(point) for point in points.tolist()])
+
+
+def changed(image, values):
+    return Image(values, image.grid)
+
+
+def part(image, axis, first, count):
+    chosen = np.arange(3) == axis
+    grid = image.grid.window(first * chosen, np.where(chosen, count, image.grid.shape))
+    return Image(image.values.take(range(first, first + count), axis), grid)
+
+
+def near(head):
+    return to_itk_transform(Transform(head.pose @ rigid_motion((2, -2, 1), (2, 1, -2))))

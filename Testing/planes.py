@@ -1,16 +1,18 @@
 """One slice of the phantom head under known maps: the thesis's 2D experiments. A pixel is a millimetre."""
 
 import numpy as np
+import SimpleITK as sitk
 from scipy import ndimage
 
-from mrfreg import presets
-from mrfreg.applications import learning
-from mrfreg.applications.inputs import Inputs
-from mrfreg.applications.phantom import Head
-from mrfreg.applications.register import Registration
-from mrfreg.geometry.grid import Grid, Image
-from mrfreg.geometry.preparation import prepare
-from mrfreg.models.landmarks import PointPairs
+import heads
+from mrfreg.config import presets
+from mrfreg.image.grid import Grid, Image
+from mrfreg.phantom import Head
+from mrfreg.registration import pipeline
+from mrfreg.registration.constraints import prior_learning
+from mrfreg.registration.constraints.landmarks import PointPairs
+from mrfreg.registration.inputs import Inputs
+from mrfreg.registration.preparation import prepare
 
 GRID = Grid((1, 208, 176), np.array([[0, 0, 1, -87.5], [0, 1, 0, -103.5], [1, 0, 0, 22], [0, 0, 0, 1]], float))
 LABELLING = {"linear.model": "none", "polish.levels": 0, "caution": 0, "grid_spacing_mm": 12}
@@ -31,7 +33,7 @@ def plane(contrast="t1", to_unmoved=lambda points: points, seed=0):
 
 
 def register(fixed, moving, changes, **more):
-    return Registration().run(Inputs(fixed, moving, **more), presets.resolve("general", LABELLING | changes)).transform
+    return pipeline.register(Inputs(fixed, moving, **more), presets.resolve("general", LABELLING | changes)).transform
 
 
 def error(transform, truth, points=HEAD):
@@ -108,4 +110,18 @@ def learned_prior(examples=24):
     changes |= {"polish.noise": 0.1, "polish.window_voxels": 4, "polish.iterations": 60, "polish.smoothness": 0.75}
     changes |= {"polish.second_measure": "none", "polish.bending_mm": 0, "polish.incompressibility": 0}
     found = [register(fixed, target(beat(seed), seed=seed), changes) for seed in range(100, 100 + examples)]
-    return learning.learn(prepare(fixed, "fixed"), found)
+    return prior_learning.learn(prepare(fixed, "fixed"), found)
+
+
+def subject(seed):
+    """A slice and its labels, under the inverse of `beat`."""
+    head = Mapped(beat(seed))
+    return heads.itk(head.scan("t1", GRID, seed)), heads.itk(head.tissues(GRID))
+
+
+def saved(images, folder, suffix=".nii.gz"):
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [folder / f"Doe{number}{suffix}" for number in range(len(images))]
+    for image, path in zip(images, paths, strict=True):
+        sitk.WriteImage(image, path)
+    return paths

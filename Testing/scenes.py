@@ -11,8 +11,8 @@ import vtk
 
 import heads
 import host
-from mrfreg.applications import phantom
-from mrfreg.geometry.grid import Image
+from mrfreg import phantom
+from mrfreg.image.grid import Image
 
 module = types.SimpleNamespace(**runpy.run_path(str(host.MODULE_FOLDER / "MRFRegistration.py")))
 FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -150,6 +150,13 @@ class User:
 
     def wait_for(self, words):
         host.run_until(lambda: words in self.ui.status.text)
+
+    def wait_for_deformed_preview(self):
+        def is_shown():
+            parent = (foreground := self.shown()[1]) and foreground.GetParentTransformNode()
+            return self.ui.stop_and_keep.enabled and parent and not parent.IsLinear()
+
+        host.run_until(is_shown)
 
     def click_in_view(self, lps):
         """Places a point as Slicer's markups widget does."""

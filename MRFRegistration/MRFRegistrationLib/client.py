@@ -8,26 +8,26 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic
 
 from mrfreg.errors import InputError
-from mrfreg.io import exchange
+from mrfreg.worker import exchange, protocol
+from mrfreg.worker.protocol import Reply
 from MRFRegistrationLib import dependencies, launcher
 
-_BOOT = "import sys; sys.path[:0] = sys.argv[1:3]; from mrfreg.worker import main; main(*sys.argv[3:])"
+_BOOT = "import sys; sys.path[:0] = sys.argv[1:3]; from mrfreg.worker.__main__ import main; main(*sys.argv[3:])"
 _ENDED = "The registration process ended unexpectedly"
 _LOGGED_CHARACTERS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
-class Call:
+class Call(Generic[Reply]):
     """One job. Exactly one of `done` and `failed` is called, unless it is cancelled first."""
 
-    job: str
-    arguments: dict[str, Any]
-    done: Callable[[Any], None] = lambda result: None
+    request: protocol.Request[Reply]
+    done: Callable[[Reply], None] = lambda reply: None
     failed: Callable[[str], None] = lambda message: None
-    progress: Callable[[dict[str, Any]], None] = lambda event: None
+    progress: Callable[[protocol.Progressed], None] = lambda event: None
 
 
 class Worker:
@@ -35,7 +35,7 @@ class Worker:
         self._process: Any = None
         self.folder: Path | None = None
         self._numbers, self._unread = itertools.count(1), b""
-        self._calls: dict[int, Call] = {}
+        self._calls: dict[int, Call[Any]] = {}
         self._files: dict[int, set[str]] = {}
 
     @property
@@ -50,39 +50,39 @@ class Worker:
     def process_id(self) -> int:
         return int(self._process.processId())
 
-    def submit(self, call: Call) -> None:
-        for earlier in [other for other in self._calls.values() if other.job == "warm_up"]:
+    def submit(self, call: Call[Any]) -> None:
+        for earlier in [other for other in self._calls.values() if isinstance(other.request, protocol.WarmUp)]:
             self.cancel(earlier)
         folder, number = self._started(), next(self._numbers)
-        arguments = exchange.encode(call.arguments, folder, exchange.digest)
-        self._calls[number], self._files[number] = call, exchange.files_in(arguments)
+        message = exchange.encode(protocol.Submit(number, call.request), folder, exchange.digest)
+        self._calls[number], self._files[number] = call, exchange.files_in(message)
         needed = set().union(*self._files.values())
         for file in folder.iterdir():
             if file.name not in needed and "answer-" not in file.name:
                 file.unlink()
-        self._write({"id": number, "job": call.job, "arguments": arguments})
+        self._write(message)
 
-    def run(self, job: str, arguments: dict[str, Any]) -> Any:
+    def run(self, request: protocol.Request[Reply]) -> Reply:
         """Blocks until the job is done."""
-        results: list[Any] = []
+        results: list[Reply] = []
         problems: list[str] = []
-        self.submit(Call(job, arguments, results.append, problems.append))
+        self.submit(Call(request, results.append, problems.append))
         while not (results or problems):
             self._process.waitForReadyRead(1000)
         if problems:
             raise (RuntimeError if problems[0].startswith(_ENDED) else InputError)(problems[0])
         return results[0]
 
-    def cancel(self, call: Call) -> None:
+    def cancel(self, call: Call[Any]) -> None:
         """Nothing more is heard of the call."""
         for number in [number for number, other in self._calls.items() if other is call]:
             del self._calls[number]
-            self._write({"id": number, "control": "cancel"})
+            self._control(protocol.Cancel(number))
 
-    def stop(self, call: Call) -> None:
+    def stop(self, call: Call[Any]) -> None:
         """Has a registration finish with the best result so far."""
         for number in [number for number, other in self._calls.items() if other is call]:
-            self._write({"id": number, "control": "stop"})
+            self._control(protocol.Stop(number))
 
     def close(self) -> None:
         """Ends the process and removes its files. The next job starts another."""
@@ -108,8 +108,11 @@ class Worker:
             self._process.connect("finished(int,QProcess::ExitStatus)", self._ended)
         return self.folder
 
-    def _write(self, request: dict[str, Any]) -> None:
-        self._process.write(json.dumps(request).encode("ascii") + b"\n")
+    def _control(self, message: protocol.Cancel | protocol.Stop) -> None:
+        self._write(exchange.encode(message, self._started(), exchange.digest))
+
+    def _write(self, message: exchange.Json) -> None:
+        self._process.write(json.dumps(message).encode("ascii") + b"\n")
         self._process.waitForBytesWritten(0)
 
     def _read(self) -> None:
@@ -117,26 +120,27 @@ class Worker:
             self._unread += self._process.readAllStandardOutput().data()
         while b"\n" in self._unread:
             line, self._unread = self._unread.split(b"\n", 1)
-            if line.startswith(b'{"id"'):  # a launcher may print before the worker takes over
+            if line.startswith(b'{"$type"'):  # a launcher may print before the worker takes over
                 self._dispatch(json.loads(line))
 
-    def _dispatch(self, event: dict[str, Any]) -> None:
-        assert self.folder
-        call, kind, files = self._calls.get(event["id"]), event["event"], exchange.files_in(event)
-        if kind != "progress":
-            self._calls.pop(event["id"], None)
-            self._files.pop(event["id"], None)
-        event = exchange.decode(event, self.folder) if call else event
-        for name in files:
-            (self.folder / name).unlink()
-        if "trace" in event:
-            logging.error(event["trace"])
-        if call and kind == "progress":
-            call.progress(event)
-        elif call and kind == "done":
-            call.done(event["result"])
-        elif call and kind == "failed":
-            call.failed(event["message"])
+    def _dispatch(self, message: exchange.Json) -> None:
+        folder = self._started()
+        event = exchange.decode(message, lambda place, name: exchange.read_item(folder / name))
+        for name in exchange.files_in(message):
+            (folder / name).unlink()
+        call = self._calls.get(event.number)
+        if not isinstance(event, protocol.Progressed):
+            self._calls.pop(event.number, None)
+            self._files.pop(event.number, None)
+        if isinstance(event, protocol.Failed) and event.trace:
+            logging.error(event.trace)
+        match event:
+            case protocol.Progressed() if call:
+                call.progress(event)
+            case protocol.Done() if call:
+                call.done(event.reply)
+            case protocol.Failed() if call:
+                call.failed(event.message)
 
     def _ended(self) -> None:
         if self._process is None:

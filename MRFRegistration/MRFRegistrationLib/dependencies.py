@@ -24,7 +24,7 @@ TESTED = ("numba>=0.62.1,<0.69", "PyMaxflow>=1.3.2,<2")
 """The same ranges as in pyproject.toml."""
 _PIP = (
     "import runpy, sys, tempfile; sys.path.insert(0, sys.argv.pop(1)); tempfile.tempdir = sys.argv.pop(1); "
-    "from mrfreg import process; process.exit_when_input_closes(); runpy.run_module('pip', run_name='__main__')"
+    "from mrfreg.runtime import process; process.exit_when_input_closes(); runpy.run_module('pip', run_name='__main__')"
 )
 
 

@@ -1,17 +1,20 @@
-"""The jobs on groups: the worker's arguments from the nodes, and new nodes from its answer."""
+"""The jobs on groups: the worker's request from the nodes, and new nodes from its reply."""
 
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic
 
 import slicer
 
+from mrfreg.config.settings import Settings
 from mrfreg.errors import InputError
-from mrfreg.geometry.grid import Image
-from mrfreg.settings import Settings
+from mrfreg.image.grid import Image
+from mrfreg.worker import protocol
+from mrfreg.worker.protocol import Reply
 from MRFRegistrationLib.nodes import labels, transforms, volumes
 from MRFRegistrationLib.nodes.space import Node
+from MRFRegistrationLib.record import NEWER_SCENE
 from MRFRegistrationLib.results import new_node
 
 _TEMPLATE, _TEMPLATE_VERSION = "MRFRegistration.Template", 1
@@ -27,72 +30,82 @@ class Made:
 
 
 @dataclass(frozen=True)
-class Task:
-    job: str
-    arguments: dict[str, Any]
-    finish: Callable[[Any], Made]
+class Task(Generic[Reply]):
+    request: protocol.Request[Reply]
+    finish: Callable[[Reply], Made]
 
 
-def congeal(scans: Sequence[Node], settings: Settings, scheme: str) -> Task:
+def congeal(scans: Sequence[Node], settings: Settings, scheme: str) -> Task[protocol.Congealed]:
     names = [scan.GetName() for scan in scans]
 
-    def finish(answer: dict[str, Any]) -> Made:
-        _volume("Group mean before", answer["before"])
-        facts = answer["facts"] | {"format_version": _TEMPLATE_VERSION}
-        _volume("Group template", answer["template"]).SetAttribute(_TEMPLATE, json.dumps(facts))
+    def finish(reply: protocol.Congealed) -> Made:
+        _volume("Group mean before", reply.mean_before)
+        facts = {
+            "usual_agreement": reply.template.usual_agreement,
+            "settings": reply.template.settings.as_dict(),
+            "format_version": _TEMPLATE_VERSION,
+        }
+        _volume("Group template", reply.template.image).SetAttribute(_TEMPLATE, json.dumps(facts))
         words = "Made the means, a transform for each volume, and a table of outlier scores."
-        return Made(words, _members(names, answer), _volume("Group mean", answer["after"]))
+        return Made(words, _members(names, reply.members), _volume("Group mean", reply.mean_after))
 
-    return Task("congeal", {"images": _images(scans), "settings": settings.as_dict(), "scheme": scheme}, finish)
+    return Task(protocol.Congeal(_images(scans), settings, scheme), finish)
 
 
-def join(scans: Sequence[Node], template: Node) -> Task:
-    if template is None or not template.GetAttribute(_TEMPLATE):
+def join(scans: Sequence[Node], node: Node) -> Task[protocol.Members]:
+    if node is None or not node.GetAttribute(_TEMPLATE):
         raise InputError("Choose the Group template that congealing made.")
-    facts, names = json.loads(template.GetAttribute(_TEMPLATE)), [scan.GetName() for scan in scans]
+    facts, names = json.loads(node.GetAttribute(_TEMPLATE)), [scan.GetName() for scan in scans]
     if facts["format_version"] != _TEMPLATE_VERSION:
-        raise InputError("This scene was saved by a newer release of MRFRegistration: update the extension.")
-    arguments = {"images": _images(scans), "template": volumes.seen(template), "facts": facts}
-    return Task("join", arguments, lambda answer: Made("Made a transform for each volume.", _members(names, answer)))
+        raise InputError(NEWER_SCENE)
+    template = protocol.GroupTemplate(
+        volumes.seen(node), facts["usual_agreement"], Settings().changed(facts["settings"])
+    )
+    request = protocol.JoinGroup(_images(scans), template)
+    return Task(request, lambda members: Made("Made a transform for each volume.", _members(names, members)))
 
 
-def build_atlas(scans: Sequence[Node], maps: Sequence[Node], settings: Settings, folder: str, with_scans: bool) -> Task:
+def build_atlas(
+    scans: Sequence[Node], maps: Sequence[Node], settings: Settings, folder: str, with_scans: bool
+) -> Task[list[protocol.Score]]:
     images, maps, titles = _images(scans), labels.partners(scans, maps), [scan.GetName() for scan in scans]
     names = labels.names_in(maps)
     drawn = [labels.seen(node, names, image.grid) for node, image in zip(maps, images, strict=True)]
-    arguments = {"images": images, "labels": drawn, "names": list(names.items()), "settings": settings.as_dict()}
-    arguments |= {"folder": folder, "with_scans": with_scans}
-    return Task("build_atlas", arguments, lambda answer: Made("The atlas was saved.", _scores(titles, answer)))
+    named = [protocol.LabelName(*label) for label in names.items()]
+    request = protocol.BuildAtlas(images, drawn, named, settings, folder, with_scans)
+    return Task(request, lambda scores: Made("The atlas was saved.", _scores(titles, scores)))
 
 
-def segment(scans: Sequence[Node], folder: str, method: str) -> Task:
+def segment(scans: Sequence[Node], folder: str, method: str) -> Task[protocol.Segmented]:
     if len(scans) != 1:
         raise InputError("Choose one volume to segment.")
     name = scans[0].GetName()
 
-    def finish(answer: dict[str, Any]) -> Made:
+    def finish(reply: protocol.Segmented) -> Made:
         node = new_node("vtkMRMLSegmentationNode", f"{name} segmentation")
         node.CreateDefaultDisplayNodes()
         is_there = scans[0].GetScene() and slicer.mrmlScene.IsNodePresent(scans[0])
         if is_there:
             node.SetReferenceImageGeometryParameterFromVolumeNode(scans[0])
-        labels.fill(node, answer["labels"], dict(answer["names"]))
-        _keep_doubts(node, answer["doubts"])
-        return Made(f"Made {node.GetName()}.", answer["doubts"], scans[0] if is_there else None)
+        labels.fill(node, reply.label_map, {label.value: label.name for label in reply.names})
+        _keep_doubts(node, reply.doubts)
+        return Made(f"Made {node.GetName()}.", reply.doubts, scans[0] if is_there else None)
 
-    return Task("segment", {"image": _images(scans)[0], "folder": folder, "method": method}, finish)
-
-
-def stitch(scans: Sequence[Node], settings: Settings) -> Task:
-    def finish(answer: dict[str, Any]) -> Made:
-        node = _volume("Stitched", answer["image"])
-        _keep_doubts(node, answer["doubts"])
-        return Made(f"Made {node.GetName()}.", answer["doubts"], node)
-
-    return Task("stitch", {"images": _images(scans), "settings": settings.as_dict()}, finish)
+    return Task(protocol.Segment(_images(scans)[0], folder, method), finish)
 
 
-def sequence(node: Node, settings: Settings, reference: int | str, contours: Node, drawn_on: int) -> Task:
+def stitch(scans: Sequence[Node], settings: Settings) -> Task[protocol.Stitched]:
+    def finish(reply: protocol.Stitched) -> Made:
+        node = _volume("Stitched", reply.image)
+        _keep_doubts(node, reply.doubts)
+        return Made(f"Made {node.GetName()}.", reply.doubts, node)
+
+    return Task(protocol.Stitch(_images(scans), settings), finish)
+
+
+def sequence(
+    node: Node, settings: Settings, reference: int | str, contours: Node, drawn_on: int
+) -> Task[protocol.RegisteredSequence]:
     frames = [] if node is None else [node.GetNthDataNode(n) for n in range(node.GetNumberOfDataNodes())]
     if not frames or not frames[0].IsA("vtkMRMLScalarVolumeNode"):
         raise InputError("Choose a sequence of volumes.")
@@ -115,24 +128,23 @@ def sequence(node: Node, settings: Settings, reference: int | str, contours: Nod
             browser.AddSynchronizedSequenceNode(made)
         return made
 
-    def finish(answer: dict[str, Any]) -> Made:
-        doubts = [f"Frame {number}: {doubt}" for number, own in enumerate(answer["doubts"]) for doubt in own]
-        made = [beside("transforms", slicer.vtkMRMLTransformNode, answer["transforms"], transforms.fill)]
+    def finish(reply: protocol.RegisteredSequence) -> Made:
+        doubts = [f"Frame {number}: {doubt}" for number, reasons in enumerate(reply.doubts) for doubt in reasons]
+        made = [beside("transforms", slicer.vtkMRMLTransformNode, reply.transforms, transforms.fill)]
         _keep_doubts(made[0], doubts)
-        made += [beside("contours", type(contours), answer["labels"], fill_contours)] if drawn else []
-        made += [_volume(f"{title} mean", answer["mean"])] if answer["mean"] else []
+        made += [beside("contours", type(contours), reply.label_maps, fill_contours)] if drawn else []
+        made += [_volume(f"{title} mean", reply.mean)] if reply.mean else []
         return Made(f"Made {', '.join(one.GetName() for one in made)}.", doubts)
 
-    arguments = {"images": images, "labels": drawn, "drawn_on": drawn_on, "reference": reference}
-    return Task("sequence", arguments | {"settings": settings.as_dict()}, finish)
+    return Task(protocol.RegisterSequence(images, settings, reference, drawn, drawn_on), finish)
 
 
-def batch(table: str, folder: str, settings: Settings) -> Task:
+def batch(table: str, folder: str, settings: Settings) -> Task[dict[str, int]]:
     def finish(counts: dict[str, int]) -> Made:
         unsound = [f"{count} {status}: see summary.csv." for status, count in counts.items() if status != "sound"]
         return Made(f"{counts.get('sound', 0)} of {sum(counts.values())} pairs look sound.", unsound)
 
-    return Task("batch", {"table": table, "folder": folder, "settings": settings.as_dict()}, finish)
+    return Task(protocol.RunBatch(table, folder, settings), finish)
 
 
 def _images(scans: Sequence[Node]) -> list[Image]:
@@ -149,24 +161,23 @@ def _volume(name: str, image: Image) -> Node:
     return node
 
 
-def _members(names: Sequence[str], answer: dict[str, Any]) -> list[str]:
-    for name, transform, standing in zip(names, answer["transforms"], answer["standings"], strict=True):
+def _members(names: Sequence[str], members: protocol.Members) -> list[str]:
+    for name, transform, score in zip(names, members.transforms, members.scores, strict=True):
         transforms.fill(node := new_node("vtkMRMLTransformNode", f"{name} to group"), transform)
-        _keep_doubts(node, standing["doubts"])
-    return _scores(names, answer)
+        _keep_doubts(node, score.doubts)
+    return _scores(names, members.scores)
 
 
-def _scores(names: Sequence[str], answer: dict[str, Any]) -> list[str]:
+def _scores(names: Sequence[str], scores: Sequence[protocol.Score]) -> list[str]:
     """Makes their table, and returns the doubts."""
     table = new_node("vtkMRMLTableNode", "Outlier scores")
-    standings = list(zip(names, answer["standings"], strict=True))
     for title in ("Volume", "Outlier score", "Doubts"):
         table.AddColumn().SetName(title)
-    for name, one in standings:
+    for name, score in zip(names, scores, strict=True):
         row = table.AddEmptyRow()
-        for column, text in enumerate((name, f"{one['outlier_score']:.2f}", " ".join(one["doubts"]))):
+        for column, text in enumerate((name, f"{score.outlier_score:.2f}", " ".join(score.doubts))):
             table.SetCellText(row, column, text)
-    return [f"{name}: {doubt}" for name, one in standings for doubt in one["doubts"]]
+    return [f"{name}: {doubt}" for name, score in zip(names, scores, strict=True) for doubt in score.doubts]
 
 
 def _keep_doubts(node: Node, doubts: Sequence[str]) -> None:

@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from mrfreg.config.schema import Value
 from mrfreg.errors import InputError
-from mrfreg.io import exchange
+from mrfreg.evaluation.metric_types import Metrics
+from mrfreg.worker import exchange
 from MRFRegistrationLib.nodes import transforms
 from MRFRegistrationLib.nodes.space import Node
 from MRFRegistrationLib.selection import Selection
 
 FORMAT_VERSION = 1
+NEWER_SCENE = "This scene was saved by a newer release of MRFRegistration: update the extension."
 _ATTRIBUTE = "MRFRegistration.Record"
 _ROLES = ("MRFRegistration.fixed", "MRFRegistration.moving")
 _STILL_MM = 0.1
@@ -20,10 +23,10 @@ _STILL_MM = 0.1
 
 @dataclass(frozen=True)
 class Record:
-    settings: dict[str, Any] | None = None
+    settings: dict[str, Value] | None = None
     doubts: list[str] | None = None
     """None until the transform has been checked."""
-    figures: dict[str, Any] = field(default_factory=dict)
+    figures: Metrics | None = None
     verdict: dict[str, Any] | None = None
     """{"accepted": bool, "comment": str}"""
     digest: str = ""
@@ -45,7 +48,7 @@ def stored(node: Node) -> Record:
     """The record as it was written, whatever has happened since."""
     content = json.loads(node.GetAttribute(_ATTRIBUTE) or "{}")
     if content.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
-        raise InputError("This scene was saved by a newer release of MRFRegistration: update the extension.")
+        raise InputError(NEWER_SCENE)
     return Record(**content)
 
 
@@ -88,4 +91,4 @@ def digest(node: Node) -> str:
 
 
 def _store(node: Node, record: Record) -> None:
-    node.SetAttribute(_ATTRIBUTE, json.dumps(asdict(record)))
+    node.SetAttribute(_ATTRIBUTE, json.dumps(asdict(record) | {"figures": record.figures or {}}))

@@ -2,15 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import slicer
 import vtk
 
 from mrfreg.errors import InputError
-from mrfreg.geometry.grid import Image
-from mrfreg.geometry.intensity import looks_like_labels
+from mrfreg.image.grid import Image
+from mrfreg.image.intensity import looks_like_labels
+from mrfreg.transforms.plain import PlainTransform
+from mrfreg.worker import protocol
 from MRFRegistrationLib import record
 from MRFRegistrationLib.nodes import markups, segments, space, transforms, volumes
 from MRFRegistrationLib.nodes.space import Node
@@ -36,30 +37,34 @@ def with_outputs(selection: Selection, field: bool, warped: bool) -> Selection:
     return replace(selection, **{name: new_node(*spec) for name, spec in missing.items()})
 
 
-def store(selection: Selection, answer: dict[str, Any]) -> None:
+def record_of(reply: protocol.Registered) -> record.Record:
+    return record.Record(reply.settings.as_dict(), reply.doubts, reply.metrics)
+
+
+def store(selection: Selection, transform: PlainTransform, outputs: protocol.Outputs, known: record.Record) -> None:
     """Fills the output nodes from a finished registration."""
-    transforms.fill(selection.transform, answer["transform"])
-    if selection.field is not None and answer["field"]:
-        volumes.fill_field(selection.field, answer["field"])
+    transforms.fill(selection.transform, transform)
+    if selection.field is not None and outputs.field:
+        volumes.fill_field(selection.field, outputs.field)
         selection.field.CreateDefaultDisplayNodes()
-    if selection.warped is not None and answer["warped"]:
-        volumes.fill(selection.warped, _resampled_once(selection.moving, answer["warped"], selection, inverse=False))
+    if selection.warped is not None and outputs.warped:
+        volumes.fill(selection.warped, _resampled_once(selection.moving, outputs.warped, selection, inverse=False))
         volumes.look_like(selection.warped, selection.moving)
-    record.write(selection.transform, record.Record(answer["settings"], answer["doubts"], answer["figures"]), selection)
+    record.write(selection.transform, known, selection)
 
 
-def _resampled_once(node: Node, found: Image, selection: Selection, inverse: bool) -> Image:
+def _resampled_once(node: Node, resampled: Image, selection: Selection, inverse: bool) -> Image:
     """Under a non-linear parent the worker had a resampled copy, so its answer is made again from the original."""
     to_world = space.to_world(node, selection.skipped)
     if space.linear_part(to_world) is not None and not volumes.is_labels(node):
-        return found
+        return resampled
     chain = vtk.vtkGeneralTransform()
     chain.PostMultiply()
     chain.Concatenate(
         selection.transform.GetTransformToParent() if inverse else selection.transform.GetTransformFromParent()
     )
     chain.Concatenate(to_world.GetInverse())
-    return volumes.resliced(volumes.stored(node), chain, found.grid, volumes.is_labels(node))
+    return volumes.resliced(volumes.stored(node), chain, resampled.grid, volumes.is_labels(node))
 
 
 @dataclass(frozen=True)
@@ -69,40 +74,43 @@ class Carried:
     """For each segment's name: its volume before and after."""
 
 
-def carriage(selection: Selection, node: Node, inverse: bool) -> tuple[dict[str, Any], Callable[[Any], Carried]]:
-    """The worker's arguments for carrying a node to the other scan, and the function that makes the copy."""
-    name = f"{node.GetName()} on {(selection.moving if inverse else selection.fixed).GetName()}"
-    cargo: dict[str, Any]
+def transforming(
+    selection: Selection, node: Node, inverse: bool
+) -> tuple[protocol.ApplyTransform, Callable[[protocol.Transformable], Carried]]:
+    """The request that takes a node to the other scan, and the function that makes the copy from the reply."""
+    reference = selection.moving if inverse else selection.fixed
+    name, contours = f"{node.GetName()} on {reference.GetName()}", {}
     if node.IsA("vtkMRMLSegmentationNode"):
         if not (contours := segments.seen(node, selection.skipped)):
             raise InputError("The segmentation to carry is empty.")
-        cargo = {"contours": list(contours.values())}
+        inputs = protocol.Transformable(contours=list(contours.values()))
     elif node.IsA("vtkMRMLMarkupsROINode") or node.IsA("vtkMRMLMarkupsPlaneNode"):
         raise InputError("A box or plane does not stay one under a transform: carry points, a curve or a segment.")
     elif node.IsA("vtkMRMLMarkupsNode"):
-        cargo = {"points": markups.seen(node, selection.skipped)}
+        inputs = protocol.Transformable(points=markups.seen(node, selection.skipped).tolist())
     else:
         image = volumes.seen(node, selection.skipped)
         if image.values.ndim > 3:
             raise InputError("Only volumes with one value in each voxel can be carried.")
-        cargo = {"images": [image], "labels": volumes.is_labels(node) or looks_like_labels(image.values)}
+        inputs = protocol.Transformable(image, volumes.is_labels(node) or looks_like_labels(image.values))
 
-    def finish(answer: dict[str, Any]) -> Carried:
+    def make_copy(reply: protocol.Transformable) -> Carried:
         copy, sizes = new_node(node.GetClassName(), name), {}
-        if "contours" in cargo:
-            copy.SetReferenceImageGeometryParameterFromVolumeNode(selection.moving if inverse else selection.fixed)
-            segments.fill(copy, node, list(contours), answer["contours"])
-            for (key, before), after in zip(contours.items(), answer["contours"], strict=True):
+        if reply.contours:
+            copy.SetReferenceImageGeometryParameterFromVolumeNode(reference)
+            segments.fill(copy, node, list(contours), reply.contours)
+            for (key, before), after in zip(contours.items(), reply.contours, strict=True):
                 sizes[segments.names(node)[key]] = segments.volume_ml(before), segments.volume_ml(after)
             copy.CreateDefaultDisplayNodes()
-        elif "points" in cargo:
-            copy.CopyContent(node)
-            markups.move(copy, np.reshape(answer["points"], (-1, 3)))
-            copy.CreateDefaultDisplayNodes()
-        else:
-            found = answer["images"][0]
-            volumes.fill(copy, found if cargo["labels"] else _resampled_once(node, found, selection, inverse))
+        elif reply.image:
+            volumes.fill(
+                copy, reply.image if reply.is_label_map else _resampled_once(node, reply.image, selection, inverse)
+            )
             volumes.look_like(copy, node)
+        else:
+            copy.CopyContent(node)
+            markups.move(copy, np.array(reply.points).reshape(-1, 3))
+            copy.CreateDefaultDisplayNodes()
         return Carried(copy, sizes)
 
-    return selection.result() | {"cargo": cargo, "inverse": inverse, "grid": selection.grid}, finish
+    return protocol.ApplyTransform(*selection.result(), inputs, inverse, selection.grid), make_copy

@@ -2,12 +2,13 @@
 
 import logging
 from dataclasses import dataclass
-from typing import Any
 
 import slicer
 
+from mrfreg.config.schema import Value
+from mrfreg.config.settings import Settings
 from mrfreg.errors import InputError
-from mrfreg.settings import Settings
+from mrfreg.evaluation.metric_types import Metrics
 from MRFRegistrationLib import dependencies, results
 from MRFRegistrationLib.client import Worker
 from MRFRegistrationLib.nodes.space import Node
@@ -19,19 +20,19 @@ class Registered:
     transform: Node
     doubts: list[str]
     """Why the result may be wrong; empty when it looks sound."""
-    figures: dict[str, Any]
-    settings: dict[str, Any]
+    figures: Metrics
+    settings: dict[str, Value]
 
 
 def register(worker: Worker, selection: Selection, settings: Settings) -> Registered:
-    arguments = selection.registration(settings, selection.field is not None, selection.warped is not None)
+    request = selection.registration(settings, selection.field is not None, selection.warped is not None)
     install_with_consent()
-    answer = worker.run("register", arguments)
+    reply = worker.run(request)
     selection = results.with_outputs(selection, field=False, warped=False)
-    results.store(selection, answer)
-    for doubt in answer["doubts"]:
+    results.store(selection, reply.transform, reply.outputs, results.record_of(reply))
+    for doubt in reply.doubts:
         logging.warning("Doubtful registration: %s", doubt)
-    return Registered(selection.transform, answer["doubts"], answer["figures"], answer["settings"])
+    return Registered(selection.transform, reply.doubts, reply.metrics, reply.settings.as_dict())
 
 
 def install_with_consent() -> None:

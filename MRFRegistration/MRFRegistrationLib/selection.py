@@ -1,11 +1,13 @@
-"""The nodes that a registration reads and writes, and the worker's arguments that follow from them."""
+"""The nodes that a registration reads and writes, and the worker's requests that follow from them."""
 
 from dataclasses import dataclass, fields
 from typing import Any
 
+from mrfreg.config.settings import Settings
 from mrfreg.errors import InputError
-from mrfreg.geometry.grid import Image
-from mrfreg.settings import Settings
+from mrfreg.image.grid import Image
+from mrfreg.transforms.plain import PlainTransform
+from mrfreg.worker import protocol
 from MRFRegistrationLib.nodes import markups, segments, space, transforms, volumes
 from MRFRegistrationLib.nodes.space import Node
 
@@ -83,54 +85,53 @@ class Selection:
         """Where the corners of the fixed and of the moving volume are seen."""
         return [volumes.corners(node, self.skipped) for node in (self.fixed, self.moving)]
 
-    def images(self) -> dict[str, Any]:
+    def scans(self) -> protocol.Scans:
         if problem := self.problem():
             raise InputError(problem)
-        return {"fixed": volumes.seen(self.fixed), "moving": volumes.seen(self.moving, self.skipped)}
+        return protocol.Scans(volumes.seen(self.fixed), volumes.seen(self.moving, self.skipped))
 
-    def guidance(self) -> dict[str, Any]:
-        """The masks, the start, the steering points and the prior."""
-        found = {
-            "initial": self.start and transforms.exact(self.start),
-            "points": self._pairs(self.fixed_points, self.moving_points),
-            "prior": self.prior,
-        }
-        found["rigid"] = self.rigid and self._region(self.rigid, "")
-        found["layers"] = self.layers and self._region(self.layers, "")
-        found["stiffness_map"] = self.stiffness_map and volumes.seen(self.stiffness_map, self.skipped)
-        for role in ("fixed", "moving"):
-            if (node := getattr(self, f"{role}_mask")) is not None:
-                use = "ignore" if getattr(self, f"{role}_mask_ignored") else "mask"
-                found[f"{role}_{use}"] = self._region(node, getattr(self, f"{role}_segment"))
-        return found
+    def guidance(self) -> protocol.Guidance:
+        fixed_region = self.fixed_mask and self._region(self.fixed_mask, self.fixed_segment)
+        moving_region = self.moving_mask and self._region(self.moving_mask, self.moving_segment)
+        return protocol.Guidance(
+            fixed_mask=None if self.fixed_mask_ignored else fixed_region,
+            moving_mask=None if self.moving_mask_ignored else moving_region,
+            fixed_ignore=fixed_region if self.fixed_mask_ignored else None,
+            moving_ignore=moving_region if self.moving_mask_ignored else None,
+            rigid=self.rigid and self._region(self.rigid, ""),
+            stiffness_map=self.stiffness_map and volumes.seen(self.stiffness_map, self.skipped),
+            layers=self.layers and self._region(self.layers, ""),
+            initial=self.start and transforms.exact(self.start),
+            points=self._pairs(self.fixed_points, self.moving_points),
+            prior=self.prior,
+        )
 
-    def checks(self) -> dict[str, Any]:
+    def checks(self) -> protocol.Checks:
         if problem := self.check_problem():
             raise InputError(problem)
-        return {
-            "check_points": self._pairs(self.fixed_check_points, self.moving_check_points),
-            "structures": self._structures(),
-        }
+        return protocol.Checks(self._pairs(self.fixed_check_points, self.moving_check_points), self._contours())
 
-    def registration(self, settings: Settings, field: bool, warped: bool) -> dict[str, Any]:
+    def wanted(self, field: bool, warped: bool) -> protocol.WantedOutputs:
+        return protocol.WantedOutputs(field, self.grid if warped else None)
+
+    def registration(self, settings: Settings, field: bool, warped: bool, previews: bool = False) -> protocol.Register:
         """Checks that are only half set up do not hold up a run; asking for the figures says what they lack."""
-        arguments = (
-            self.images()
-            | self.guidance()
-            | {"settings": settings.as_dict(), "field": field, "grid": warped and self.grid}
-        )
+        scans, guidance = self.scans(), self.guidance()
         try:
-            return arguments | self.checks()
+            checks = self.checks()
         except InputError:
-            return arguments | {"structures": []}
+            checks = protocol.Checks()
+        return protocol.Register(scans, guidance, checks, settings, self.wanted(field, warped), previews)
 
-    def result(self) -> dict[str, Any]:
+    def result(self) -> tuple[protocol.Scans, PlainTransform]:
         """The two scans, and the transform as its node holds it now."""
-        images = self.images()
-        return images | {"transform": transforms.read(self.transform, images["fixed"].grid)}
+        scans = self.scans()
+        return scans, transforms.read(self.transform, scans.fixed.grid)
 
-    def _pairs(self, fixed: Node, moving: Node) -> list[Any] | None:
-        return [markups.seen(node, self.skipped) for node in (fixed, moving)] if _count(fixed) else None
+    def _pairs(self, fixed: Node, moving: Node) -> protocol.PointLists | None:
+        if not _count(fixed):
+            return None
+        return protocol.PointLists(*(markups.seen(node, self.skipped).tolist() for node in (fixed, moving)))
 
     def _region(self, node: Node, segment: str) -> Image:
         if node.IsA("vtkMRMLSegmentationNode"):
@@ -141,13 +142,13 @@ class Selection:
             return volumes.placed(markups.box(node), space.to_world(node, self.skipped), labels=True)
         return volumes.seen(node, self.skipped)
 
-    def _structures(self) -> list[tuple[str, Image, Image]]:
+    def _contours(self) -> list[protocol.Contours]:
         """Segments pair up by name, and label maps by value."""
         pair = self.fixed_contours, self.moving_contours
         if self.fixed_contours is None:
             return []
         if all(map(volumes.is_labels, pair)):
-            return [("", volumes.seen(pair[0], self.skipped), volumes.seen(pair[1], self.skipped))]
+            return [protocol.Contours("", volumes.seen(pair[0], self.skipped), volumes.seen(pair[1], self.skipped))]
         if any(map(volumes.is_labels, pair)):
             raise InputError("Choose two segmentations or two label maps as contours, not one of each.")
         fixed, moving = (
@@ -156,7 +157,7 @@ class Selection:
         )
         if not fixed.keys() & moving.keys():
             raise InputError("The two segmentations have no drawn segment with the same name.")
-        return [(name, image, moving[name]) for name, image in fixed.items() if name in moving]
+        return [protocol.Contours(name, image, moving[name]) for name, image in fixed.items() if name in moving]
 
 
 def _count(points: Node) -> int:

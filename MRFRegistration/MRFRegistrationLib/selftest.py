@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 import slicer
 
-from mrfreg.applications.phantom import Head, demo_pair
-from mrfreg.geometry.grid import Grid, Image
+from mrfreg.image.grid import Grid, Image
+from mrfreg.phantom import Head, demo_pair
 from MRFRegistrationLib import scripting
 from MRFRegistrationLib.nodes import space, volumes
 from MRFRegistrationLib.nodes.space import Node

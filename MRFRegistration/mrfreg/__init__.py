@@ -8,13 +8,13 @@ from mrfreg.errors import Cancelled, DoubtfulResult, InputError, Stopped
 if TYPE_CHECKING:
     from mrfreg.api.atlases import build_atlas, segment
     from mrfreg.api.batches import batch
-    from mrfreg.api.carrying import apply
     from mrfreg.api.flow import flow
     from mrfreg.api.groups import congeal, join_group, register_sequence, stitch
     from mrfreg.api.pairs import evaluate, register
     from mrfreg.api.priors import learn_prior
     from mrfreg.api.radiographs import register_radiographs
-    from mrfreg.result import Result
+    from mrfreg.api.result import Result
+    from mrfreg.api.transforming import apply
 
 __version__ = "0.2.0"
 __all__ = [
@@ -37,12 +37,26 @@ __all__ = [
     "segment",
     "stitch",
 ]
-_HOMES = ("pairs", "carrying", "priors", "groups", "atlases", "batches", "flow", "radiographs")
+_MODULE_OF = {
+    "Result": "result",
+    "apply": "transforming",
+    "batch": "batches",
+    "build_atlas": "atlases",
+    "congeal": "groups",
+    "evaluate": "pairs",
+    "flow": "flow",
+    "join_group": "groups",
+    "learn_prior": "priors",
+    "register": "pairs",
+    "register_radiographs": "radiographs",
+    "register_sequence": "groups",
+    "segment": "atlases",
+    "stitch": "groups",
+}
 
 
 def __getattr__(name: str) -> Any:
     """Imports the engine on first use, so that help, presets and the Slicer panel load without numba."""
-    for home in _HOMES * (name in __all__):
-        if hasattr(module := import_module(f"{__name__}.api.{home}"), name):
-            return getattr(module, name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.api.{_MODULE_OF[name]}"), name)

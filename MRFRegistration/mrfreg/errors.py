@@ -3,6 +3,8 @@
 import warnings
 from collections.abc import Iterable
 
+OUT_OF_MEMORY = "There is not enough memory: close other programs, or crop the scans."
+
 
 class InputError(ValueError):
     """Something the user can mend. The message is one sentence that names the cause."""

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from mrfreg import process
+from mrfreg.runtime import process
 
 process.dedicate()
 sys.path[0] = str(Path(__file__).parent.parent)

@@ -16,7 +16,7 @@ import mrfreg
 import stacks
 from benchmark.common import FILE, FOLDER, run_command
 from benchmark.peers import timed
-from mrfreg.io.frames import read_frames
+from mrfreg.groupwise.image_lists import read_frames
 from mrfreg.io.transforms import read_transform
 
 

@@ -9,20 +9,21 @@ from scipy import ndimage, stats
 
 import mrfreg
 from benchmark.common import FOLDER, load_cases
-from mrfreg import presets
-from mrfreg.applications.inputs import Inputs
-from mrfreg.applications.register import Registration
-from mrfreg.geometry.grid import map_points
-from mrfreg.geometry.spline import Spline, control_grid
+from mrfreg.config import presets
+from mrfreg.config.label_levels import label_levels
+from mrfreg.config.settings import SOLVERS
+from mrfreg.image.grid import map_points
 from mrfreg.io.images import read_image
 from mrfreg.io.points import read_points
-from mrfreg.models import ffd
-from mrfreg.models.labels import label_levels
-from mrfreg.models.pair import Pair
 from mrfreg.mrf.solvers import solver_named, trws
-from mrfreg.progress import Progress
-from mrfreg.settings import SOLVERS
-from mrfreg.threads import using_threads
+from mrfreg.registration import pipeline
+from mrfreg.registration.deformable import labelling
+from mrfreg.registration.deformable.pair import Pair
+from mrfreg.registration.inputs import Inputs
+from mrfreg.registration.stage_cache import StageCache
+from mrfreg.runtime.progress import Progress
+from mrfreg.runtime.threads import using_threads
+from mrfreg.transforms.bspline import BSpline, control_grid
 
 
 def _inputs(case):
@@ -37,14 +38,14 @@ def _energies(case, preset):
     """The first labelling problem on each of the preset's levels, at least two, but for those too large to wait for."""
     settings = presets.load(preset)
     settings = settings.changed({"deformable.levels": max(settings.deformable.levels, 2)})
-    linear = Registration().run(_inputs(case), settings.changed({"model": settings.linear.model}))
+    linear = pipeline.register(_inputs(case), settings.changed({"model": settings.linear.model}))
     pair = Pair(*linear.scans, linear.transform.matrix)
     for number, level in enumerate(label_levels(settings)):
         nodes = control_grid(pair.region, level.grid_mm)
         if np.prod(nodes.shape) < 60_000:
-            before = ffd.label(pair, settings.changed({"deformable.levels": number}), Progress())
-            spline = before.refitted(nodes) if before else Spline.zero(nodes)
-            yield ffd.LevelProblem(pair, nodes, spline, level, settings).step(spline, 1.0)
+            before = labelling.label_control_points(pair, settings.changed({"deformable.levels": number}), Progress())
+            spline = before.refitted(nodes) if before else BSpline.zero(nodes)
+            yield labelling.LevelProblem(pair, nodes, spline, level, settings).step(spline, 1.0)
 
 
 @click.command()
@@ -83,11 +84,13 @@ def adaptive(folder, names):
     trials |= {"gradient": {"deformable.labels": "gradient", "deformable.steps": 3}}
     rows = defaultdict(list)
     for case in load_cases(folder, names):
-        registration, inputs, (fixed, moving) = Registration(), _inputs(case), _points(case)
-        registration.run(inputs, presets.resolve(case["preset"], {"deformable.levels": 0, "polish.levels": 0}))
+        cache, inputs, (fixed, moving) = StageCache(), _inputs(case), _points(case)
+        pipeline.register(
+            inputs, presets.resolve(case["preset"], {"deformable.levels": 0, "polish.levels": 0}), cache=cache
+        )
         for name, changes in trials.items():
             began = time.perf_counter()
-            found = registration.run(inputs, presets.resolve(case["preset"], common | changes)).transform
+            found = pipeline.register(inputs, presets.resolve(case["preset"], common | changes), cache=cache).transform
             rows[name].append(
                 (np.linalg.norm(found.to_moving(fixed) - moving, axis=1).mean(), time.perf_counter() - began)
             )

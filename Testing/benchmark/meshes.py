@@ -15,9 +15,9 @@ import heads
 import mrfreg
 from benchmark.common import FILE, FOLDER, load_cases
 from benchmark.peers import timed
+from mrfreg.config.settings import FLOW_METHODS
 from mrfreg.io.images import read_image
 from mrfreg.io.points import read_points
-from mrfreg.settings import FLOW_METHODS
 
 
 def _tv_l1(*frames):

@@ -7,13 +7,13 @@ import numpy as np
 
 import planes
 from benchmark.common import FOLDER, load_cases
-from mrfreg import presets
-from mrfreg.applications.inputs import Inputs
-from mrfreg.applications.register import Registration
-from mrfreg.geometry.resample import resample
-from mrfreg.geometry.spline import Spline
-from mrfreg.geometry.transform import Transform
+from mrfreg.config import presets
 from mrfreg.io.images import read_image
+from mrfreg.registration import pipeline
+from mrfreg.registration.inputs import Inputs
+from mrfreg.transforms.bspline import BSpline
+from mrfreg.transforms.resample import resample
+from mrfreg.transforms.transform import Transform
 
 _WEIGHTS = (0.1, 0.03), (0.02, 0.3), (0.003, 1)
 """Of the regulariser and of the points."""
@@ -30,10 +30,10 @@ def pointwise(folder, names):
     for case in load_cases(folder, names):
         print(case["name"])
         images = [read_image(case[role], role) for role in ("fixed", "moving")]
-        aligned = Registration().run(Inputs(*images), presets.load("fusion"))
+        aligned = pipeline.register(Inputs(*images), presets.load("fusion"))
         to_scan = np.eye(4)
         to_scan[:3, 3] = aligned.scans[0].anatomy_points.mean(0) - planes.GRID.centre + (0, 0, 15)
-        bent = Spline.through(planes.GRID, planes.ripple(planes.GRID.points()) - planes.GRID.points())
+        bent = BSpline.through(planes.GRID, planes.ripple(planes.GRID.points()) - planes.GRID.points())
         maps = Transform(to_scan, bent), Transform(aligned.transform.matrix @ to_scan)
         _compare_measures(*(resample(image, by, planes.GRID) for image, by in zip(images, maps, strict=True)))
 
@@ -46,7 +46,7 @@ def _compare_measures(fixed, moving):
         for smoothness in (0.02, 0.02, 0.04, 0.07, 0.12, 0.2, 0.35, 0.6):
             began, own = time.perf_counter(), {"deformable.measure": measure, "deformable.smoothness": smoothness}
             found = planes.register(fixed, moving, changes | own)
-            seconds, field = time.perf_counter() - began, found.spline.coefficients[1:, 0, 8:-8, 8:-8]
+            seconds, field = time.perf_counter() - began, found.deformation.coefficients[1:, 0, 8:-8, 8:-8]
             roughness = np.sqrt(sum(np.mean(np.diff(field, 2, axis) ** 2) for axis in (1, 2)))
             rows.append((planes.error(found, planes.ripple), roughness, seconds, smoothness))
         for row in rows[1:]:  # the first run compiles

@@ -3,17 +3,17 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from benchmark.common import FOLDER, load_cases
-from mrfreg import presets
-from mrfreg.applications.inputs import Inputs
-from mrfreg.applications.register import Registration
-from mrfreg.geometry.grid import Grid, Image, map_points
+from mrfreg.config import presets
+from mrfreg.image.grid import Grid, Image, map_points
 from mrfreg.io.images import read_image
 from mrfreg.io.points import read_points
-from mrfreg.models.samples import scatter
+from mrfreg.registration import pipeline
+from mrfreg.registration.inputs import Inputs
+from mrfreg.registration.linear.samples import scatter
 
 
 def _register(fixed, moving, preset):
-    return Registration().run(Inputs(fixed, moving), presets.load(preset))
+    return pipeline.register(Inputs(fixed, moving), presets.load(preset))
 
 
 def _motion(rotation, shift, centre):

@@ -13,19 +13,21 @@ import SimpleITK as sitk
 
 from benchmark.common import FOLDER, load_cases, run_register
 from benchmark.peers import timed
-from mrfreg import presets, process
-from mrfreg.applications.inputs import Inputs
-from mrfreg.applications.phantom import demo_pair
-from mrfreg.applications.register import Registration
-from mrfreg.geometry.grid import Grid
-from mrfreg.geometry.sampling import Warp
-from mrfreg.geometry.scan import Level
-from mrfreg.geometry.spline import Spline, control_grid
-from mrfreg.geometry.spline_warp import SplineWarp
+from mrfreg.config import presets
+from mrfreg.image.grid import Grid
+from mrfreg.image.sampling import Warp
+from mrfreg.image.scan import Level
 from mrfreg.io.images import read_image
-from mrfreg.io.itk import to_itk_image
+from mrfreg.io.itk_objects import to_itk_image
 from mrfreg.measures import measure_named
-from mrfreg.threads import using_threads
+from mrfreg.phantom import demo_pair
+from mrfreg.registration import pipeline
+from mrfreg.registration.inputs import Inputs
+from mrfreg.registration.stage_cache import StageCache
+from mrfreg.runtime import process
+from mrfreg.runtime.threads import using_threads
+from mrfreg.transforms.bspline import BSpline, control_grid
+from mrfreg.transforms.bspline_warp import BSplineWarp
 
 
 @click.command()
@@ -167,7 +169,7 @@ def threads(folder, names, runs):
 def _loaded(folder, name):
     (case,) = load_cases(folder, [name])
     inputs = Inputs(*(read_image(case[role], role) for role in ("fixed", "moving")))
-    return partial(Registration().run, inputs), presets.load(case.get("preset", "general"))
+    return partial(pipeline.register, inputs, cache=StageCache()), presets.load(case.get("preset", "general"))
 
 
 def _deformable_seconds(folder, name, threads, cores, number):
@@ -182,8 +184,8 @@ def kernels():
     """The hot kernels on one thread, beside a plain copy of the bytes that each must read and write."""
     grid = Grid((160, 160, 192), np.eye(4))
     fixed, moving = np.random.default_rng(0).random((2, *grid.shape), np.float32)
-    level, spline = Level(grid, fixed, fixed >= 0), Spline.zero(control_grid(grid, 2))
-    warp = SplineWarp(Warp(moving, np.eye(4), np.eye(3), grid.shape), spline.bases(grid), 1)
+    level, spline = Level(grid, fixed, fixed >= 0), BSpline.zero(control_grid(grid, 2))
+    warp = BSplineWarp(Warp(moving, np.eye(4), np.eye(3), grid.shape), spline.bases(grid), 1)
     lcc, ngf, mi = (measure_named(name)(level, level.usable) for name in ("lcc", "ngf", "mi"))
     trials = {
         "copy": (partial(np.copyto, np.empty_like(fixed), moving), 8),

@@ -4,23 +4,26 @@ import json
 import os
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
 
 import commands
 import heads
-from mrfreg import InputError, presets
-from mrfreg.geometry.transform import Transform
-from mrfreg.io import destination, exchange
+from mrfreg import InputError
+from mrfreg.config import presets
+from mrfreg.io import destination
+from mrfreg.transforms.transform import Transform
+from mrfreg.worker import exchange, protocol
 
 NAME = "Müller 頭"
 ROUND_TRIP = """
 import locale, sys
 from pathlib import Path
 import numpy as np
-from mrfreg.geometry.grid import Grid, Image
-from mrfreg.geometry.transform import Transform
+from mrfreg.image.grid import Grid, Image
+from mrfreg.transforms.transform import Transform
 from mrfreg.io.images import read_image, save_image
 from mrfreg.io.transforms import read_transform, write_transform
 
@@ -60,22 +63,30 @@ def test_the_command_line_works_under_an_accented_path_and_spells_it_right(folde
 
 
 def test_the_worker_answers_over_pipes_and_leaves_when_they_close(folder):
-    scans = {"fixed": heads.scan(heads.STILL, "ct"), "moving": heads.scan(heads.MOVED, "t1")}
-    arguments = scans | {"settings": presets.load("fusion").as_dict(), "field": False, "grid": False, "structures": []}
-    request = {"id": 1, "job": "register", "arguments": exchange.encode(arguments, folder, exchange.digest)}
-    boot = "import sys; from mrfreg.worker import main; main(*sys.argv[1:])"
+    scans = protocol.Scans(heads.scan(heads.STILL, "ct"), heads.scan(heads.MOVED, "t1"))
+    job = protocol.Register(
+        scans, protocol.Guidance(), protocol.Checks(), presets.load("fusion"), protocol.WantedOutputs()
+    )
+    request = exchange.encode(protocol.Submit(1, job), folder, exchange.digest)
     with subprocess.Popen(
-        [sys.executable, "-c", boot, folder, folder.parent / "kernels"],
+        [sys.executable, "-m", "mrfreg.worker", folder, folder.parent / "kernels"],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         env=os.environ | commands.ENVIRONMENT,
     ) as worker:
+        watchdog = threading.Timer(commands.TIMEOUT_S, worker.kill)
+        watchdog.daemon = True
+        watchdog.start()
         worker.stdin.write(json.dumps(request).encode() + b"\n")
         worker.stdin.flush()
-        answer = next(event for event in map(json.loads, worker.stdout) if event["event"] != "progress")
-        transform = exchange.decode(answer["result"]["transform"], folder)
+        events = (
+            exchange.decode(json.loads(line), lambda _, name: exchange.read_item(folder / name))
+            for line in worker.stdout
+        )
+        transform = next(event for event in events if not isinstance(event, protocol.Progressed)).reply.transform
         worker.stdin.close()
         assert worker.wait(commands.TIMEOUT_S) == 0
+        watchdog.cancel()
     assert heads.error_mm(Transform.of(transform).to_moving, heads.MOVED) < 0.5
     assert not folder.exists()
 

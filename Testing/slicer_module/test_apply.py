@@ -8,7 +8,7 @@ import slicer
 import heads
 import host
 import scenes
-from mrfreg.geometry.grid import Image
+from mrfreg.image.grid import Image
 
 pytestmark = pytest.mark.panel
 

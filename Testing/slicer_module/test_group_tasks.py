@@ -9,9 +9,8 @@ import heads
 import planes
 import scenes
 import stacks
-from mrfreg import InputError
-from mrfreg.applications import phantom
-from mrfreg.geometry.grid import Image
+from mrfreg import InputError, phantom
+from mrfreg.image.grid import Image
 from mrfreg.io.images import read_image
 
 pytestmark = pytest.mark.panel

@@ -13,9 +13,9 @@ import heads
 import host
 import planes
 import scenes
-from mrfreg import presets
-from mrfreg.applications import phantom
-from mrfreg.geometry.grid import Grid, Image, map_points
+from mrfreg import phantom
+from mrfreg.config import presets
+from mrfreg.image.grid import Grid, Image, map_points
 from mrfreg.io.images import read_image
 
 pytestmark = pytest.mark.panel
@@ -239,7 +239,7 @@ def test_the_views_follow_the_run_and_stop_keeps_the_best_so_far(user):
     user.open_pair(heads.WARPED, "general")
     user.set("polish.iterations", 1000)
     user.press("apply")
-    user.wait_for("Polishing")
+    user.wait_for_deformed_preview()
     preview = user.shown()[1].GetParentTransformNode()
     assert user.node("transform") is None
     assert heads.error_mm(scenes.to_moving(preview), heads.WARPED) < 5
@@ -252,7 +252,7 @@ def test_cancel_frees_the_panel_at_once_and_changes_nothing(user):
     user.open_pair(heads.WARPED, "general")
     user.set("polish.iterations", 1000)
     user.press("apply")
-    user.wait_for("Polishing")
+    user.wait_for_deformed_preview()
     process = user.worker.process_id
     user.press("cancel")
     assert user.ui.apply.enabled

@@ -19,7 +19,7 @@ import heads
 import host
 import mrfreg
 import scenes
-from mrfreg.geometry.grid import Image
+from mrfreg.image.grid import Image
 from MRFRegistrationLib import dependencies
 
 FOLDER = host.MODULE_FOLDER

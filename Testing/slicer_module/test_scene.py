@@ -12,8 +12,8 @@ import slicer
 import heads
 import host
 import scenes
-from mrfreg.applications.phantom import Head, rigid_motion
-from mrfreg.geometry.grid import Image
+from mrfreg.image.grid import Image
+from mrfreg.phantom import Head, rigid_motion
 from MRFRegistrationLib import dependencies
 from MRFRegistrationLib.nodes import volumes
 
@@ -43,7 +43,7 @@ def begin_long_run(user):
     user.open_pair(heads.WARPED, "general")
     user.set("polish.iterations", 1000)
     user.press("apply")
-    user.wait_for("Polishing")
+    user.wait_for_deformed_preview()
     return user.worker.process_id, user.worker.folder
 
 
@@ -175,9 +175,11 @@ def test_any_change_to_the_transform_clears_the_verdict(user):
 
 def test_closing_the_scene_during_a_run(user):
     process, folder = begin_long_run(user)
+    python = child_of(process)
     user.app.scene.Clear(0)
     assert "because the scene was closed" in user.ui.status.text
     assert not is_alive(process)
+    host.run_until(lambda: not is_alive(python))
     assert not folder.exists()
     assert still_works(user)
 
@@ -327,9 +329,9 @@ def test_steering_points_keep_their_meaning_when_the_output_changes(user):
     user.wait_for("Now click")
     user.click_in_view(np.zeros(3))
     host.run_until(lambda: user.ui.run_b.count == 2)
-    before = user.panel.state.selection.guidance()["points"][1]
+    before = user.panel.state.selection.guidance().points.moving
     user.select(transform=None)
-    assert user.panel.state.selection.guidance()["points"][1] == pytest.approx(before)
+    assert user.panel.state.selection.guidance().points.moving == pytest.approx(np.array(before))
     assert before[0] == pytest.approx(heads.MOVED.pose[:3, 3], abs=0.5)
 
 

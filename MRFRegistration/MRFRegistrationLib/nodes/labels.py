@@ -8,7 +8,7 @@ import slicer
 import vtk
 
 from mrfreg.errors import InputError
-from mrfreg.geometry.grid import Grid, Image
+from mrfreg.image.grid import Grid, Image
 from MRFRegistrationLib.nodes import segments, volumes
 from MRFRegistrationLib.nodes.space import Node
 
@@ -17,8 +17,8 @@ def names_in(nodes: Sequence[Node]) -> dict[int, str]:
     """A value for each name of a segment. Label maps have values of their own, and no names."""
     if len({volumes.is_labels(node) for node in nodes}) > 1:
         raise InputError("Choose segmentations or label maps, not some of each.")
-    found = [name for node in nodes if not volumes.is_labels(node) for name in segments.names(node).values()]
-    return dict(enumerate(dict.fromkeys(found), 1))
+    names = [name for node in nodes if not volumes.is_labels(node) for name in segments.names(node).values()]
+    return dict(enumerate(dict.fromkeys(names), 1))
 
 
 def seen(node: Node, names: Mapping[int, str], grid: Grid) -> Image:
@@ -43,7 +43,10 @@ def combined(node: Node, grid: Grid) -> tuple[Image, Callable[[Node, Image], Non
     members = {key: np.unique(values[mask]) for key, mask in masks.items()}
 
     def split(copy: Node, carried: Image) -> None:
-        parts = [Image(np.isin(carried.values, own).astype(np.uint8), carried.grid) for own in members.values()]
+        parts = [
+            Image(np.isin(carried.values, member_values).astype(np.uint8), carried.grid)
+            for member_values in members.values()
+        ]
         segments.fill(copy, node, list(members), parts)
 
     return Image(values, grid), split
@@ -62,7 +65,7 @@ def fill(node: Node, labels: Image, names: Mapping[int, str]) -> None:
 
 def partners(scans: Sequence[Node], labels: Sequence[Node]) -> list[Node]:
     """The labels of each scan: a segmentation that was drawn on it, or else the node whose name holds the scan's."""
-    found: dict[Node, Node] = {}
+    partner_of: dict[Node, Node] = {}
     for node in labels:
         source = (
             None if volumes.is_labels(node) else node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole())
@@ -73,10 +76,10 @@ def partners(scans: Sequence[Node], labels: Sequence[Node]) -> list[Node]:
         owner = source or max(named, key=lambda scan: len(scan.GetName()), default=None)
         if source is None and owner is not None and sum(scan.GetName() == owner.GetName() for scan in named) > 1:
             owner = None
-        if owner is None or found.setdefault(owner, node) != node:
+        if owner is None or partner_of.setdefault(owner, node) != node:
             raise InputError(
                 f"It is not clear which volume {node.GetName()} labels: put that volume's name in its name."
             )
-    if missing := [scan for scan in scans if scan not in found]:
+    if missing := [scan for scan in scans if scan not in partner_of]:
         raise InputError(f"{missing[0].GetName()} has no labels among those chosen.")
-    return [found[scan] for scan in scans]
+    return [partner_of[scan] for scan in scans]

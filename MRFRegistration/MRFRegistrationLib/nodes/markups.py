@@ -5,8 +5,8 @@ from collections.abc import Collection
 import numpy as np
 import slicer
 
-from mrfreg.arrays import Array
-from mrfreg.geometry.grid import Image
+from mrfreg.image.grid import Image
+from mrfreg.runtime.arrays import Array
 from MRFRegistrationLib.nodes import space
 from MRFRegistrationLib.nodes.space import Node
 

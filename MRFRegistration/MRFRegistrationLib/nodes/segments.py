@@ -8,7 +8,7 @@ import slicer
 import vtk
 
 from mrfreg.errors import InputError
-from mrfreg.geometry.grid import Grid, Image, map_points
+from mrfreg.image.grid import Grid, Image, map_points
 from MRFRegistrationLib.nodes import space, volumes
 from MRFRegistrationLib.nodes.space import Node
 
@@ -23,12 +23,12 @@ def names(node: Node) -> dict[str, str]:
 
 def seen(node: Node, skipped: Collection[Node] = ()) -> dict[str, Image]:
     """Each segment that is not empty, by its ID, under the node's parent transforms."""
-    segmentation, found = _with_labelmaps(node), {}
+    segmentation, images = _with_labelmaps(node), {}
     for key in names(node):
         segment = segmentation.GetSegment(key)
         if (image := _read(segment.GetRepresentation(LABELMAP), segment.GetLabelValue())) is not None:
-            found[key] = volumes.placed(image, space.to_world(node, skipped), labels=True)
-    return found
+            images[key] = volumes.placed(image, space.to_world(node, skipped), labels=True)
+    return images
 
 
 def merged(node: Node, key: str, skipped: Collection[Node] = ()) -> Image:

@@ -8,8 +8,8 @@ import slicer
 import vtk
 from vtk.util import numpy_support
 
-from mrfreg.arrays import Array
-from mrfreg.geometry.grid import Grid
+from mrfreg.image.grid import Grid
+from mrfreg.runtime.arrays import Array
 
 Node: TypeAlias = Any
 FLIP = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -35,10 +35,10 @@ def matrix_from(getter: Any) -> Array:
 
 def parents(node: Node, skipped: Collection[Node] = ()) -> list[Node]:
     """The transforms above a node, nearest first. Leaving out a run's own output is what keeps runs from stacking."""
-    found = []
+    above = []
     while node := node.GetParentTransformNode():
-        found += [] if node in skipped else [node]
-    return found
+        above += [] if node in skipped else [node]
+    return above
 
 
 def chain(node: Node, skipped: Collection[Node] = ()) -> list[Any]:

@@ -6,9 +6,9 @@ import numpy as np
 import slicer
 import vtk
 
-from mrfreg.arrays import Array
-from mrfreg.geometry.grid import Grid, Image
-from mrfreg.geometry.plain import PlainTransform
+from mrfreg.image.grid import Grid, Image
+from mrfreg.runtime.arrays import Array
+from mrfreg.transforms.plain import PlainTransform
 from MRFRegistrationLib.nodes import space
 from MRFRegistrationLib.nodes.space import FLIP, SIGNS, Node
 

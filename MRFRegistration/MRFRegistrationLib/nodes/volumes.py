@@ -8,9 +8,9 @@ import slicer
 import vtk
 
 from mrfreg.errors import InputError
-from mrfreg.geometry.grid import Grid, Image, map_points
-from mrfreg.geometry.intensity import background
-from mrfreg.io import exchange
+from mrfreg.image.grid import Grid, Image, map_points
+from mrfreg.image.intensity import background
+from mrfreg.worker import exchange
 from MRFRegistrationLib.nodes import space
 from MRFRegistrationLib.nodes.space import Node
 
@@ -38,7 +38,7 @@ def seen(node: Node, skipped: Collection[Node] = ()) -> Image:
     if space.linear_part(to_world) is not None:
         return placed(image, to_world, is_labels(node))
     key = exchange.digest(image), is_labels(node), *(part.GetMTime() for part in space.chain(node, skipped))
-    _resampled[key] = _resampled.pop(key, None) or placed(image, to_world, is_labels(node))
+    _resampled[key] = _resampled.pop(key) if key in _resampled else placed(image, to_world, is_labels(node))
     for old in list(_resampled)[:-_KEPT]:
         del _resampled[old]
     return _resampled[key]

@@ -28,7 +28,7 @@ class Panel:
     def __init__(self, form: Any, worker: Worker, parameter_node: Callable[[], Node]) -> None:
         self.form, self.ui, self.state = form, slicer.util.childWidgetVariables(form), State(parameter_node)
         self.context = context = Context(self.ui, worker, self.state, self.refresh)
-        context.deaf = True
+        context.updating_widgets = True
         self._placed: tuple[Any, ...] = ()
         self._inputs_before: list[Node] = []
         self._removing: tuple[Node, list[str]] | None = None
@@ -53,7 +53,7 @@ class Panel:
         }
         self._tags = [scene.AddObserver(event, reaction) for event, reaction in reactions.items()]
         context.say("")
-        context.deaf = False
+        context.updating_widgets = False
         self.refresh()
 
     def enter(self) -> None:
@@ -67,7 +67,7 @@ class Panel:
         self.exit()
         self.running.halt()
         self.context.worker.close()
-        self.context.deaf = True
+        self.context.updating_widgets = True
         for tag in self._tags:
             slicer.mrmlScene.RemoveObserver(tag)
         self._selected.follow()
@@ -76,9 +76,9 @@ class Panel:
 
     def refresh(self) -> None:
         """Sets every widget from the state."""
-        if self.context.deaf or self.context.scene_is_changing:
+        if self.context.updating_widgets or self.context.scene_is_changing:
             return
-        self.context.deaf = True
+        self.context.updating_widgets = True
         try:
             self._selected.follow(*(self.state[key] for key in ("fixed", "moving", "fixed_mask", "moving_mask")))
             self._input_modified()
@@ -98,7 +98,7 @@ class Panel:
             self.ui.apply.enabled = False
             self.context.say(str(error), warning=True)
         finally:
-            self.context.deaf = False
+            self.context.updating_widgets = False
 
     def _finished(self) -> None:
         self.history.add()
@@ -108,7 +108,7 @@ class Panel:
     def _input_modified(self) -> None:
         selection = self.state.selection
         before, self._placed = self._placed, (selection.fixed, selection.moving, selection.corners())
-        if before[:2] == self._placed[:2] and before != self._placed and not self.context.deaf:
+        if before[:2] == self._placed[:2] and before != self._placed and not self.context.updating_widgets:
             self.running.changed()
             if self.state["twin"] is not None:
                 self.context.display.show_result()
@@ -119,7 +119,7 @@ class Panel:
         self.context.worker.close()
         volumes.forget_resampled()
         self.ui.plot.text = self.ui.carried_summary.text = ""
-        self.context.say("The run was cancelled, because the scene was closed." * was_busy, warning=True)
+        self.context.say("The run was cancelled, because the scene was closed." if was_busy else "", warning=True)
 
     def _scene_changing(self, scene: Any, event: str) -> None:
         self.context.scene_is_changing = True
@@ -143,12 +143,12 @@ class Panel:
         if not keys:
             return
         call = None if self.context.runs_group else self.context.call
-        if call and (node in self.state.selection.inputs or call.job != "register"):
+        if call and (node in self.state.selection.inputs or not self.context.is_registering):
             self.running.halt()
             self.context.say("The run was cancelled, because something it needs was deleted.", warning=True)
         if {"fixed", "moving"} & set(keys) and not self.context.runs_group:  # the worker holds a copy of the scan
             self.context.worker.close()
-        self._removing, self.context.deaf = (node, keys), True
+        self._removing, self.context.updating_widgets = (node, keys), True
 
     @vtk.calldata_type(vtk.VTK_OBJECT)  # type: ignore[untyped-decorator]
     def _node_gone(self, scene: Any, event: str, node: Node) -> None:
@@ -158,5 +158,5 @@ class Panel:
                 if key in ("fixed", "moving"):
                     self.inputs.release(key)
                 self.state[key] = None
-            self.context.deaf = False
+            self.context.updating_widgets = False
             self.context.guarded(lambda: None if scene.IsBatchProcessing() else self.context.display.show_result())()

@@ -1,7 +1,6 @@
 """Carrying segmentations, markups and volumes to the other scan."""
 
-from typing import Any
-
+from mrfreg.worker import protocol
 from MRFRegistrationLib import results
 from MRFRegistrationLib.panel.context import Context
 
@@ -16,16 +15,16 @@ class Carrying:
         self._context.ui.carry.enabled = is_ready and self._context.call is None
 
     def _carry(self) -> None:
-        arguments, make_copy = results.carriage(
+        request, make_copy = results.transforming(
             self._state.selection, self._state["carried"], self._state["carries_inverse"]
         )
 
-        def finish(answer: dict[str, Any]) -> None:
-            copy = make_copy(answer)
+        def finish(reply: protocol.Transformable) -> None:
+            copy = make_copy(reply)
             sizes = [
                 f"{name}: {before:.2f} ml before, {after:.2f} ml after."
                 for name, (before, after) in copy.volumes_ml.items()
             ]
             self._context.ui.carried_summary.text = "\n".join([f"Made {copy.node.GetName()}.", *sizes])
 
-        self._context.start("carry", arguments, "Carrying", finish)
+        self._context.start(request, "Carrying", finish)

@@ -9,8 +9,11 @@ from typing import Any
 import qt
 import slicer
 
-from mrfreg.applications.findings import findings
+from mrfreg.config.settings import Settings
 from mrfreg.errors import InputError
+from mrfreg.evaluation.metric_types import Metrics
+from mrfreg.evaluation.report_rows import report_rows
+from mrfreg.worker import protocol
 from MRFRegistrationLib import record
 from MRFRegistrationLib.panel.context import Context, offer, show
 from MRFRegistrationLib.panel.watch import Watch
@@ -85,8 +88,8 @@ class Checking:
         elif view == "deformation_grid" and self._state.has_result:
             display.show_grid()
         elif view != "blend" and self._state.has_result:
-            arguments = self._state.selection.result() | {"view": view}
-            self._context.start("view", arguments, "Drawing", partial(display.show_picture, view))
+            request = protocol.DrawView(*self._state.selection.result(), view)
+            self._context.start(request, "Drawing", partial(display.show_picture, view))
 
     def _recheck(self) -> None:
         """Drops the verdict and the figures if they are no longer about this transform."""
@@ -130,26 +133,35 @@ class Checking:
 
     def _evaluate(self, folder: str | None) -> None:
         selection, known = self._state.selection, record.current(self._state.selection)
-        arguments = selection.result() | selection.guidance() | selection.checks()
-        arguments |= {"settings": known.settings, "doubts": known.doubts, "verdict": known.verdict, "folder": folder}
-        arguments["guidance"] = known.figures.get("guided_by", [])
-        arguments["reverse"] = self._state["checks_reverse"] and self._state.settings.as_dict()
+        settings = Settings().changed(known.settings) if known.settings else None
+        request = protocol.Evaluate(
+            *selection.result(),
+            selection.guidance(),
+            selection.checks(),
+            guided_by=known.figures["guided_by"] if known.figures else [],
+            settings=settings,
+            doubts=known.doubts,
+            verdict=protocol.Verdict(**known.verdict) if known.verdict else None,
+            reverse_settings=(settings or self._state.settings) if self._state["checks_reverse"] else None,
+            report_folder=folder,
+        )
         digest = record.digest(selection.transform)
 
-        def finish(answer: dict[str, Any]) -> None:
+        def finish(reply: protocol.Evaluated) -> None:
             if self._state["transform"] != selection.transform or record.digest(selection.transform) != digest:
                 raise InputError("The transform changed while it was being measured: measure again.")
-            record.write(selection.transform, replace(record.current(selection), **answer), selection)
+            measured = replace(record.current(selection), doubts=reply.doubts, figures=reply.metrics)
+            record.write(selection.transform, measured, selection)
             self._context.say("Saved report.html and report.json." if folder else "")
 
-        self._context.start("evaluate", arguments, "Measuring", finish)
+        self._context.start(request, "Measuring", finish)
 
 
-def figures_table(figures: dict[str, Any]) -> str:
+def figures_table(figures: Metrics) -> str:
     rows = []
-    for row in findings(figures):
-        outside = f' <b style="color:#c62828">outside the usual tolerance ({escape(row.tolerance)})</b>' * (
-            row.within is False
-        )
+    for row in report_rows(figures):
+        outside = ""
+        if row.within is False:
+            outside = f' <b style="color:#c62828">outside the usual tolerance ({escape(row.tolerance)})</b>'
         rows.append(f"<tr><td>{escape(row.what)}</td><td>{escape(row.value)}{outside}</td></tr>")
     return f'<table cellpadding="3">{"".join(rows)}</table>'

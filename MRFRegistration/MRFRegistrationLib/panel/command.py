@@ -3,8 +3,8 @@
 import os
 import shlex
 
-from mrfreg import presets
-from mrfreg.settings import Settings
+from mrfreg.config import presets
+from mrfreg.config.settings import Settings
 from MRFRegistrationLib.nodes import space
 from MRFRegistrationLib.nodes.space import Node
 from MRFRegistrationLib.selection import Selection
@@ -23,7 +23,8 @@ def command_line(selection: Selection, preset: str, settings: Settings) -> tuple
     words = ["mrfreg", "register", file("fixed", ".nrrd"), file("moving", ".nrrd"), "-o", "result", "--preset", preset]
     base = presets.load(preset).as_dict()
     for key, value in settings.as_dict().items():
-        words += ["--set", f"{key}={value}"] * (value != base[key])
+        if value != base[key]:
+            words += ["--set", f"{key}={value}"]
     for role in ("fixed", "moving"):
         if getattr(selection, f"{role}_mask") is not None:
             words += [
@@ -41,7 +42,8 @@ def command_line(selection: Selection, preset: str, settings: Settings) -> tuple
     for key, (flag, suffix) in others.items():
         if getattr(selection, key) is not None:
             words += [flag, file(key, suffix)]
-    words += ["--prior", selection.prior] * bool(selection.prior)
+    if selection.prior:
+        words += ["--prior", selection.prior]
     return " ".join(map(_quoted, words)), stand_ins
 
 

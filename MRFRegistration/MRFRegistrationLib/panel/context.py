@@ -7,7 +7,9 @@ from typing import Any
 import qt
 import slicer
 
-from mrfreg.errors import InputError
+from mrfreg.errors import OUT_OF_MEMORY, InputError
+from mrfreg.worker import protocol
+from mrfreg.worker.protocol import Reply
 from MRFRegistrationLib import dependencies
 from MRFRegistrationLib.client import Call, Worker
 from MRFRegistrationLib.panel.display import Display
@@ -21,9 +23,9 @@ class Context:
     def __init__(self, ui: Any, worker: Worker, state: State, refresh: Callable[[], None]) -> None:
         self.ui, self.worker, self.state, self.refresh = ui, worker, state, refresh
         self.display = Display(state)
-        self.call: Call | None = None
-        self.group_call: Call | None = None
-        self.deaf = False
+        self.call: Call[Any] | None = None
+        self.group_call: Call[Any] | None = None
+        self.updating_widgets = False
         """True while widgets are being set from the state, so that their signals are not taken for the user's."""
         self.scene_is_changing = bool(slicer.mrmlScene.IsBatchProcessing())
         """True until a load's or close's last event. Selectors refill, and signal, after the scene's flag drops."""
@@ -36,12 +38,16 @@ class Context:
         """A job on a group has its own copies of its inputs, so only Cancel and closing the scene end it."""
         return self.call is not None and self.call is self.group_call
 
+    @property
+    def is_registering(self) -> bool:
+        return self.call is not None and isinstance(self.call.request, protocol.Register)
+
     def on(self, widget: Any, signal: str, action: Callable[..., None], takes_value: bool = False) -> None:
         """Calls `action` on a signal that the user caused, shows any refusal, and brings the panel up to date."""
         guarded = self.guarded(action)
 
         def slot(value: Any = None) -> None:
-            if not self.deaf and not self.scene_is_changing:
+            if not self.updating_widgets and not self.scene_is_changing:
                 guarded(value) if takes_value else guarded()
 
         widget.connect(signal, slot)
@@ -56,7 +62,7 @@ class Context:
             except OSError as error:
                 self.say(f"A file could not be read or written: {error.strerror}.", warning=True)
             except MemoryError:
-                self.say("There is not enough memory: close other programs, or crop the scans.", warning=True)
+                self.say(OUT_OF_MEMORY, warning=True)
             finally:
                 self.refresh()
 
@@ -66,8 +72,9 @@ class Context:
         show(self.ui.status, message, warning)
 
     def start(
-        self, job: str, arguments: dict[str, Any], doing: str, done: Callable[[Any], None],
-        progress: Callable[[dict[str, Any]], None] = lambda event: None, redraw: Callable[[], None] = lambda: None,
+        self, request: protocol.Request[Reply], doing: str, done: Callable[[Reply], None],
+        progress: Callable[[protocol.Progressed], None] = lambda event: None,
+        redraw: Callable[[], None] = lambda: None,
     ) -> None:  # fmt: skip
         """Runs a job in place of the one in flight.
 
@@ -80,10 +87,10 @@ class Context:
         self.cancel()
         self._redraw.stop()
 
-        def advance(event: dict[str, Any]) -> None:
+        def advance(event: protocol.Progressed) -> None:
             def show_progress() -> None:
-                self.ui.progress.value = round(100 * event["fraction"])
-                self.say(f"{event['stage']}…")
+                self.ui.progress.value = round(100 * event.fraction)
+                self.say(f"{event.stage}…")
                 redraw()
 
             progress(event)
@@ -91,17 +98,17 @@ class Context:
             if not self._redraw.active:
                 self._redraw.start(_REDRAW_MS)
 
-        def finish(answer: Any) -> None:
+        def finish(reply: Reply) -> None:
             self.call = None
             self.say("")
-            done(answer)
+            done(reply)
 
         def fail(message: str) -> None:
             self.call = None
             self.display.show_result()
             raise InputError(message)
 
-        call = Call(job, arguments, self.guarded(finish), self.guarded(fail), advance)
+        call = Call(request, self.guarded(finish), self.guarded(fail), advance)
         self.worker.submit(call)
         self.call, self.ui.progress.value = call, 0
         self.say(f"{doing}…")

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import slicer
 
-from mrfreg.geometry.grid import Image
-from mrfreg.geometry.plain import PlainTransform
+from mrfreg.image.grid import Image
+from mrfreg.transforms.plain import PlainTransform
 from MRFRegistrationLib.nodes import space, transforms, volumes
 from MRFRegistrationLib.nodes.space import Node
 from MRFRegistrationLib.panel import slice_views
@@ -42,7 +42,7 @@ class Display:
         if not all(map(volumes.corners, (state["fixed"], state["moving"]))):  # a view cannot draw an empty volume
             return
         if state["transform"] is None and state["start"] is None:
-            self._layers(state["fixed"], state["moving"])
+            self._show(state["fixed"], state["moving"])
         else:
             self.show_under(state["start"] if state["transform"] is None else state["transform"])
         slice_views.bring_into_view(state["fixed"])
@@ -51,7 +51,7 @@ class Display:
         """The same, with the moving volume under a transform node."""
         twin = self._twin()
         twin.SetAndObserveTransformNodeID(transform.GetID())
-        self._layers(self._state["fixed"], twin)
+        self._show(self._state["fixed"], twin)
 
     def preview(self, transform: PlainTransform) -> None:
         node = self._helper(_PREVIEW, "vtkMRMLTransformNode", "Registration preview")
@@ -65,14 +65,14 @@ class Display:
         volumes.fill(node, picture)
         node.CreateDefaultDisplayNodes()
         display, is_lines = node.GetDisplayNode(), picture.values.dtype == np.uint8
-        colours, low, high = _MAPS.get(view, ("line_colours" * is_lines, 0.0, 1.0))
+        colours, low, high = _MAPS.get(view, ("line_colours" if is_lines else "", 0.0, 1.0))
         display.SetAutoWindowLevel(0)
         display.SetWindowLevelMinMax(low, high)
         display.SetThreshold(1, 1)  # whole numbers, since VTK rounds them to the voxels' type
         display.SetApplyThreshold(int(is_lines))
         display.SetInterpolate(int(not is_lines))
         display.SetAndObserveColorNodeID(self._colours(colours).GetID() if colours else "vtkMRMLColorTableNodeGrey")
-        self._layers(self._state["fixed"], node, 0.7 if view in _MAPS else 1.0)
+        self._show(self._state["fixed"], node, 0.7 if view in _MAPS else 1.0)
 
     def show_grid(self) -> None:
         """A grid as the deformation alone bends it. Slicer draws it in each view's plane; voxels would give blots."""
@@ -93,7 +93,7 @@ class Display:
         display.SetVisibility(True)
 
     def show_alone(self, volume: Node) -> None:
-        self._layers(volume, None)
+        self._show(volume, None)
         slice_views.bring_into_view(volume)
 
     def set_opacity(self, opacity: float) -> None:
@@ -105,7 +105,7 @@ class Display:
             if (node := self._state[role]) is not None:
                 slicer.mrmlScene.RemoveNode(node)
 
-    def _layers(self, background: Node, foreground: Node, opacity: float | None = None) -> None:
+    def _show(self, background: Node, foreground: Node, opacity: float | None = None) -> None:
         opacity = self._state["opacity"] / 100 if opacity is None else opacity
         if (bending := self._state[_BENDING]) is not None:
             slicer.mrmlScene.RemoveNode(bending)

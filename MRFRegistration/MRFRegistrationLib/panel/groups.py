@@ -7,8 +7,8 @@ from typing import Any
 import qt
 import slicer
 
-from mrfreg import presets
-from mrfreg.settings import ATLAS_METHODS, SCHEMES, Settings
+from mrfreg.config import presets
+from mrfreg.config.settings import ATLAS_METHODS, SCHEMES, Settings
 from MRFRegistrationLib import group_tasks
 from MRFRegistrationLib.panel.context import Context, offer, show
 
@@ -79,9 +79,9 @@ class Groups:
         return presets.resolve(_PRESETS[self._chosen("group_task")], model=chosen if chosen in _MODELS else None)
 
     def _run(self) -> None:
-        def finish(answer: Any) -> None:
+        def finish(reply: Any) -> None:
             assert task
-            made = task.finish(answer)
+            made = task.finish(reply)
             self._context.say(f"{made.words} Look at the result before you rely on it.")
             show(self._ui.group_doubts, "\n".join(f"Doubtful. {doubt}" for doubt in made.doubts), warning=True)
             if made.shown is not None:
@@ -89,10 +89,10 @@ class Groups:
 
         if task := self._task():
             show(self._ui.group_doubts, "")
-            self._context.start(task.job, task.arguments, "Starting", finish)
+            self._context.start(task.request, "Starting", finish)
             self._context.group_call = self._context.call
 
-    def _task(self) -> group_tasks.Task | None:
+    def _task(self) -> group_tasks.Task[Any] | None:
         """None if the user closes a file dialog."""
         state, name, button = self._state, self._chosen("group_task"), self._ui.run_group
         scans, labels = (list(getattr(self._ui, key).checkedNodes()) for key in _LISTS)

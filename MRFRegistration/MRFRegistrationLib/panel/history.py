@@ -2,16 +2,15 @@
 
 import uuid
 from collections.abc import Callable
-from dataclasses import replace
 from html import escape
-from typing import Any
 
 import qt
 import slicer
 
-from mrfreg.applications.findings import findings
+from mrfreg.config.settings import Settings
 from mrfreg.errors import InputError
-from mrfreg.settings import Settings
+from mrfreg.evaluation.report_rows import report_rows
+from mrfreg.worker import protocol
 from MRFRegistrationLib import record
 from MRFRegistrationLib.nodes import transforms, volumes
 from MRFRegistrationLib.nodes.space import Node
@@ -54,7 +53,7 @@ class History:
         transforms.fill(run, plain)
         record.write(run, known, state.selection)
         run.SetAttribute(_NUMBER, str(number))
-        run.SetAttribute(_TITLE, f"{number}: {self._title()}{', doubtful' * bool(known.doubts)}")
+        run.SetAttribute(_TITLE, f"{number}: {self._title(bool(known.doubts))}")
         state.storage.AddNodeReferenceID(_RUN, run.GetID())
         state["run_a"], state["run_b"] = earlier[-1] if earlier else run, run
         for old in earlier[: max(0, len(earlier) + 1 - MOST_RUNS)]:
@@ -82,17 +81,21 @@ class History:
         mean, most = apart_mm.mean(), apart_mm.max()
         return f"<p>Over the middle of the fixed scan, A and B differ by {mean:.2f} mm, at most {most:.2f} mm.</p>"
 
-    def _title(self) -> str:
+    def _title(self, is_doubtful: bool) -> str:
         state, settings = self._state, self._state.settings
         points = state["fixed_points"].GetNumberOfDefinedControlPoints() if state["fixed_points"] is not None else 0
         parts = [
             state["preset"],
             f"stiffness {settings.stiffness:g}" if settings.deforms else settings.model,
         ]
-        parts += ["masked"] * (state["fixed_mask"] is not None or state["moving_mask"] is not None)
-        parts += ["own start"] * (state["start"] is not None) + [f"{points} point pair{'s' * (points > 1)}"] * bool(
-            points
-        )
+        if state["fixed_mask"] is not None or state["moving_mask"] is not None:
+            parts.append("masked")
+        if state["start"] is not None:
+            parts.append("own start")
+        if points:
+            parts.append("1 point pair" if points == 1 else f"{points} point pairs")
+        if is_doubtful:
+            parts.append("doubtful")
         return ", ".join(parts)
 
     def _choose(self, side: str, index: int) -> None:
@@ -117,31 +120,26 @@ class History:
             raise InputError(problem)
         if record.stored(run).digest != record.digest(run):
             raise InputError("That run's transform was lost or changed when the scene was saved, so run it again.")
-        known, arguments = record.stored(run), replace(selection, transform=run).result() | selection.images()
-        settings = Settings().changed(known.settings or {})
-        field, warped = self._running.wanted(settings.model)
+        known, scans = record.stored(run), selection.scans()
+        settings, transform = Settings().changed(known.settings or {}), transforms.read(run, scans.fixed.grid)
 
-        def finish(answer: dict[str, Any]) -> None:
+        def finish(outputs: protocol.Outputs) -> None:
             self._state.settings = settings
-            kept = {
-                "transform": arguments["transform"],
-                "settings": known.settings,
-                "doubts": known.doubts,
-                "figures": known.figures,
-            }
-            self._running.store(answer | kept)
+            self._running.store(transform, outputs, record.Record(known.settings, known.doubts, known.figures))
             self._context.say(f"Restored run {run.GetAttribute(_NUMBER)} and its settings.")
             self._restored()
 
-        self._context.start(
-            "outputs", arguments | {"field": field, "grid": warped and selection.grid}, "Restoring", finish
-        )
+        wanted = selection.wanted(*self._running.wanted(settings.model))
+        self._context.start(protocol.MakeOutputs(scans, transform, wanted), "Restoring", finish)
 
 
 def _comparison(first: record.Record, second: record.Record) -> str:
     """The settings and figures that differ."""
     settings = [known.settings or {} for known in (first, second)]
-    figures = [{row.what: row.value for row in findings(known.figures)} for known in (first, second)]
+    figures = [
+        {row.what: row.value for row in report_rows(known.figures)} if known.figures else {}
+        for known in (first, second)
+    ]
     rows = [(key, value, settings[1].get(key)) for key, value in settings[0].items()]
     rows += [(what, figures[0].get(what, ""), figures[1].get(what, "")) for what in figures[0] | figures[1]]
     rows = [row for row in rows if row[1] != row[2]]

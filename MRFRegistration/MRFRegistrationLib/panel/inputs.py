@@ -6,7 +6,7 @@ from typing import Any
 
 import slicer
 
-from mrfreg.settings import OUTPUT_GRIDS
+from mrfreg.config.settings import OUTPUT_GRIDS
 from MRFRegistrationLib.nodes import segments
 from MRFRegistrationLib.nodes.space import Node
 from MRFRegistrationLib.panel.context import Context, offer
@@ -98,7 +98,7 @@ class Inputs:
             f"{role}_mask",
             "start",
             *paired,
-            *("rigid", "stiffness_map", "layers") * (role == "fixed"),
+            *(("rigid", "stiffness_map", "layers") if role == "fixed" else ()),
             *OUTPUTS,
         ):
             self._state[key] = None

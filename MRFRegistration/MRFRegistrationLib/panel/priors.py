@@ -7,6 +7,7 @@ import qt
 import slicer
 
 from mrfreg.errors import InputError
+from mrfreg.worker import protocol
 from MRFRegistrationLib import record
 from MRFRegistrationLib.nodes import transforms, volumes
 from MRFRegistrationLib.panel.context import Context
@@ -52,4 +53,4 @@ class Priors:
                 self._use(name)
                 self._context.say(f"The prior was learned from {len(examples)} results, and is now in use.")
 
-            self._context.start("learn_prior", {"fixed": fixed, "examples": examples, "path": name}, "Learning", finish)
+            self._context.start(protocol.LearnPrior(fixed, examples, name), "Learning", finish)

@@ -7,8 +7,10 @@ from typing import Any
 import qt
 import slicer
 
+from mrfreg.config.settings import LINEAR_MODELS
 from mrfreg.errors import InputError
-from mrfreg.settings import LINEAR_MODELS
+from mrfreg.transforms.plain import PlainTransform
+from mrfreg.worker import protocol
 from MRFRegistrationLib import dependencies, record, results
 from MRFRegistrationLib.client import Call
 from MRFRegistrationLib.nodes import space, volumes
@@ -34,31 +36,28 @@ class Running:
         context.on(self._ui.stop_and_keep, "clicked()", self._stop)
         context.on(self._ui.install_from_folder, "clicked()", self._install_from_folder)
 
-    @property
-    def is_registering(self) -> bool:
-        return self._context.call is not None and self._context.call.job == "register"
-
     def refresh(self) -> None:
         problem, is_busy = self._state.selection.problem(), self._context.call is not None or self._is_installing
         self._ui.apply.enabled = not problem and not is_busy
-        self._ui.cancel.enabled, self._ui.stop_and_keep.enabled = is_busy, self.is_registering
+        self._ui.cancel.enabled, self._ui.stop_and_keep.enabled = is_busy, self._context.is_registering
         self._ui.progress.visible = is_busy
         self._ui.install_from_folder.visible = not dependencies.are_present() and not is_busy
         show(self._ui.reason, problem or "")
-        show(self._ui.doubts, "" if self.is_registering else "\n".join(self._warnings()), warning=True)
+        show(self._ui.doubts, "" if self._context.is_registering else "\n".join(self._warnings()), warning=True)
 
     def _warnings(self) -> list[str]:
         selection = self._state.selection
         if selection.transform is not None and (problem := record.mismatch(selection.transform, selection)):
             return [problem]
         known = record.current(selection)
-        is_stale = known.is_edited and (selection.field is not None or selection.warped is not None)
-        edited = "The transform has been edited, so the resampled volume and the field no longer match it."
-        return [f"Doubtful. {doubt}" for doubt in known.doubts or ()] + [edited] * is_stale
+        warnings = [f"Doubtful. {doubt}" for doubt in known.doubts or ()]
+        if known.is_edited and (selection.field is not None or selection.warped is not None):
+            warnings.append("The transform has been edited, so the resampled volume and the field no longer match it.")
+        return warnings
 
     def warm_up(self) -> None:
         if dependencies.are_present() and not self._context.worker.is_running:
-            self._context.worker.submit(Call("warm_up", {}))
+            self._context.worker.submit(Call(protocol.WarmUp()))
 
     def changed(self, always: bool = False) -> None:
         """The run in flight is out of date. With live updates on, or `always`, another starts once changes settle."""
@@ -84,13 +83,13 @@ class Running:
             return
         curves: dict[str, list[float]] = {}
         began = plotted = time.monotonic()
-        preview = None
+        preview: PlainTransform | None = None
 
-        def follow(event: dict[str, Any]) -> None:
+        def follow(event: protocol.Progressed) -> None:
             nonlocal preview
-            preview = event["preview"] or preview
-            if event["energy"] is not None:
-                curves.setdefault(event["stage"], []).append(event["energy"])
+            preview = event.preview or preview
+            if event.energy is not None:
+                curves.setdefault(event.stage, []).append(event.energy)
 
         def redraw() -> None:
             nonlocal plotted, preview
@@ -100,18 +99,18 @@ class Running:
             if curves and time.monotonic() > plotted + _PLOT_SECONDS:
                 self._ui.plot.text, plotted = energy_plot(curves), time.monotonic()
 
-        def finish(answer: dict[str, Any]) -> None:
+        def finish(reply: protocol.Registered) -> None:
             self._ui.plot.text = energy_plot(curves) if curves else ""
-            self.store(answer)
+            self.store(reply.transform, reply.outputs, results.record_of(reply))
             is_nested = bool(space.parents(selection.moving, self._state.selection.skipped))
-            note = " To move the moving volume itself, put its parent transform under the result." * is_nested
+            note = " To move the moving volume itself, put its parent transform under the result." if is_nested else ""
             self._context.say(
                 f"Finished in {time.monotonic() - began:.1f} s. Look at the result before you rely on it.{note}"
             )
             self._finished()
 
-        arguments = selection.registration(settings, *self.wanted(settings.model)) | {"previews": True}
-        self._context.start("register", arguments, "Starting", finish, follow, redraw)
+        request = selection.registration(settings, *self.wanted(settings.model), previews=True)
+        self._context.start(request, "Starting", finish, follow, redraw)
 
     def when_installed(self, action: Callable[[], None]) -> None:
         action() if dependencies.are_present() else self._install(None, action)
@@ -122,13 +121,13 @@ class Running:
         field = state["field"] is not None or (state["makes_field"] and model not in LINEAR_MODELS)
         return field, state["warped"] is not None or state["makes_warped"]
 
-    def store(self, answer: dict[str, Any]) -> None:
-        selection = results.with_outputs(self._state.selection, bool(answer["field"]), bool(answer["warped"]))
+    def store(self, transform: PlainTransform, outputs: protocol.Outputs, known: record.Record) -> None:
+        selection = results.with_outputs(self._state.selection, bool(outputs.field), bool(outputs.warped))
         if problem := selection.problem():
             raise InputError(problem)
         for key in OUTPUTS:
             self._state[key] = getattr(selection, key)
-        results.store(selection, answer)
+        results.store(selection, transform, outputs, known)
         self._context.display.show_result()
 
     def cancel(self) -> None:

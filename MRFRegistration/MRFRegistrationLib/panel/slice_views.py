@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import slicer
 
-from mrfreg.geometry.grid import map_points
+from mrfreg.image.grid import map_points
 from MRFRegistrationLib.nodes import space, volumes
 from MRFRegistrationLib.nodes.space import Node
 

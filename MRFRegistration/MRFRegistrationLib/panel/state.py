@@ -5,10 +5,11 @@ from collections.abc import Callable
 from dataclasses import fields
 from typing import Any
 
-from mrfreg import presets
+from mrfreg.config import presets
+from mrfreg.config.settings import Settings
 from mrfreg.errors import InputError
-from mrfreg.settings import Settings
 from MRFRegistrationLib.nodes.space import Node
+from MRFRegistrationLib.record import NEWER_SCENE
 from MRFRegistrationLib.selection import Selection
 
 FORMAT_VERSION = "1"
@@ -58,7 +59,7 @@ class State:
     @property
     def settings(self) -> Settings:
         if self.storage.GetParameter("format_version") not in ("", FORMAT_VERSION):
-            raise InputError("This scene was saved by a newer release of MRFRegistration: update the extension.")
+            raise InputError(NEWER_SCENE)
         text = self.storage.GetParameter("settings")
         return presets.from_stored(json.loads(text)) if text else presets.load(self["preset"])
 

@@ -8,7 +8,7 @@ import qt
 import slicer
 
 from mrfreg.errors import InputError
-from mrfreg.geometry.plain import PlainTransform
+from mrfreg.transforms.plain import PlainTransform
 from MRFRegistrationLib import results
 from MRFRegistrationLib.nodes import markups, space, transforms, volumes
 from MRFRegistrationLib.nodes.space import Node
@@ -81,15 +81,15 @@ class Steering:
         display.SetEditorVisibility(is_on)
         self._dragged = state["start"]
         self._context.display.show_under(state["start"]) if is_on else self._context.display.show_result()
-        self._context.say("Drag the handles in the views, then press Apply." * is_on)
+        self._context.say("Drag the handles in the views, then press Apply." if is_on else "")
 
     def _first_guess(self) -> Any:
         """The last result's linear part; before there is one, the headers, or the centres if the scans lie apart."""
         if self._state["transform"] is not None and (last := transforms.exact(self._state["transform"])):
             return last.matrix
-        images, matrix = self._state.selection.images(), np.eye(4)
-        if not images["moving"].grid.contains(images["fixed"].grid.centre):
-            matrix[:3, 3] = images["moving"].grid.centre - images["fixed"].grid.centre
+        scans, matrix = self._state.selection.scans(), np.eye(4)
+        if not scans.moving.grid.contains(scans.fixed.grid.centre):
+            matrix[:3, 3] = scans.moving.grid.centre - scans.fixed.grid.centre
         return matrix
 
     def _start_moved(self) -> None:

@@ -8,10 +8,10 @@ from typing import Any
 
 import qt
 
-from mrfreg import presets, schema
+from mrfreg.config import presets, schema
+from mrfreg.config.label_levels import describe
+from mrfreg.config.settings import Settings
 from mrfreg.errors import InputError
-from mrfreg.models.labels import describe
-from mrfreg.settings import Settings
 from MRFRegistrationLib.panel.command import command_line
 from MRFRegistrationLib.panel.context import Context, offer
 
@@ -33,8 +33,10 @@ class Tuning:
 
     def refresh(self) -> None:
         settings, chosen = self._state.settings, self._state["preset"]
-        edited = " (changed)" * (settings != self._presets[chosen])
-        offer(self._ui.preset, {name: name.capitalize() + edited * (name == chosen) for name in presets.NAMES}, chosen)
+        titles = {name: name.capitalize() for name in presets.NAMES}
+        if settings != self._presets[chosen]:
+            titles[chosen] += " (changed)"
+        offer(self._ui.preset, titles, chosen)
         self._ui.preset_description.text = self._descriptions[chosen]
         for key, spec, value in schema.walk(settings):
             if spec.choices:
@@ -101,5 +103,5 @@ class Tuning:
     def _copy(self) -> None:
         command, stand_ins = command_line(self._state.selection, self._state["preset"], self._state.settings)
         qt.QApplication.clipboard().setText(command)
-        missing = f" No file holds these as they are seen, so export them: {', '.join(stand_ins)}." * bool(stand_ins)
+        missing = f" No file holds these as they are seen, so export them: {', '.join(stand_ins)}." if stand_ins else ""
         self._context.say(f"The command line is on the clipboard.{missing}")

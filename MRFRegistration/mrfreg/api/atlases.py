@@ -6,16 +6,17 @@ from pathlib import Path
 
 import SimpleITK as sitk
 
-from mrfreg import presets
 from mrfreg.api.groups import Folder, GroupResult
-from mrfreg.applications.groups import atlas as atlases
-from mrfreg.applications.groups.members import ordinal
+from mrfreg.config import presets
 from mrfreg.errors import InputError, warn_of
-from mrfreg.io import destination, frames, itk
-from mrfreg.io.atlases import check_place, read_atlas, write_atlas
+from mrfreg.groupwise import atlas as atlases
+from mrfreg.groupwise import image_lists
+from mrfreg.groupwise.atlas_folder import check_place, read_atlas, write_atlas
+from mrfreg.groupwise.members import ordinal
+from mrfreg.io import destination, itk_objects
 from mrfreg.io.images import ImageSource, read_image
-from mrfreg.pool import Pool
-from mrfreg.progress import Listener, Progress
+from mrfreg.runtime.pool import Pool
+from mrfreg.runtime.progress import Listener, Progress
 
 
 def build_atlas(
@@ -24,8 +25,27 @@ def build_atlas(
     settings: Mapping[str, object] | None = None, processes: int | None = None, scheduler: str | None = None,
     progress: Listener | None = None,
 ) -> GroupResult:  # fmt: skip
-    """Writes the folder `output`. Unless `with_scans` is False, it holds the training scans, which fusion needs."""
-    lists = frames.read_images(images), frames.read_images(labels, "label map")
+    """Congeals labelled images into a statistical atlas (thesis §4.2.2).
+
+    Args:
+        images: Two or more, of one anatomy and contrast.
+        labels: A label map for each, in the same order.
+        output: An empty or new folder for the atlas.
+        preset: A preset's name, the path of a preset file or `report.json`, or a result's `settings`.
+        names: The name of each label value.
+        with_scans: Keep the training scans in the atlas, which label fusion needs.
+        settings: Changes to the preset by key, as in `{"stiffness": 2}`; see docs/settings.md.
+        processes: How many local processes share the work. By default one for each core, up to four.
+        scheduler: The address of a Dask scheduler, whose workers then do the work instead.
+        progress: Called with each `Update`. It may raise `Cancelled`.
+
+    Returns:
+        The transforms and outlier scores of the training images.
+
+    Example:
+        >>> mrfreg.build_atlas(["a.nrrd", "b.nrrd"], ["a-labels.nrrd", "b-labels.nrrd"], "atlas", names={1: "liver"})
+    """
+    lists = image_lists.read_images(images), image_lists.read_images(labels, "label map")
     resolved = presets.resolve(preset, settings)
     _check_order(images, labels)
     destination.check(Path(output), [], [])
@@ -34,15 +54,15 @@ def build_atlas(
         atlas, group = atlases.build(*lists, names or {}, resolved, pool, Progress(progress))
     with destination.staged(Path(output)) as scratch:
         write_atlas(atlas, scratch, with_scans)
-    return GroupResult.of(group.transforms, group.standings, atlas.template.dimension, itk.of_image(group.after))
+    return GroupResult.of(group.transforms, group.scores, atlas.template.dimension, itk_objects.of_image(group.after))
 
 
 def _check_order(images: Sequence[ImageSource], labels: Sequence[ImageSource]) -> None:
-    own, other = (
-        [None if isinstance(one, sitk.Image) else frames.stem(one) for one in part] for part in (images, labels)
+    image_stems, label_stems = (
+        [None if isinstance(one, sitk.Image) else image_lists.stem(one) for one in part] for part in (images, labels)
     )
-    places = {stem: number for number, stem in enumerate(own, 1) if stem}
-    for number, (image, label) in enumerate(zip(own, other, strict=False), 1):
+    places = {stem: number for number, stem in enumerate(image_stems, 1) if stem}
+    for number, (image, label) in enumerate(zip(image_stems, label_stems, strict=False), 1):
         if label in places and label != image:
             raise InputError(
                 f"The {ordinal(number)} label map is named like the {ordinal(places[label])} image: "
@@ -60,8 +80,21 @@ class Segmentation:
 def segment(
     atlas: Folder, image: ImageSource, *, method: str | None = None, progress: Listener | None = None
 ) -> Segmentation:
-    """Labels a new scan: by "fusion" if the atlas holds its training scans, and otherwise by "statistical"."""
+    """Labels a new scan with an atlas.
+
+    Args:
+        atlas: The folder that `build_atlas` wrote.
+        image: The new scan.
+        method: "fusion" or "statistical". By default fusion, if the atlas holds its training scans.
+        progress: Called with each `Update`. It may raise `Cancelled`.
+
+    Returns:
+        A label map on the scan's grid, with the labels' names and any doubts.
+
+    Example:
+        >>> labels = mrfreg.segment("atlas", "new.nrrd").labels
+    """
     stored = read_atlas(Path(atlas))
     labels, doubts = atlases.segment(stored, read_image(image, "new image"), method, Progress(progress))
     warn_of(doubts)
-    return Segmentation(itk.of_image(labels), stored.names, doubts)
+    return Segmentation(itk_objects.of_image(labels), stored.names, doubts)

@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from mrfreg import presets
 from mrfreg.api import pairs
+from mrfreg.api.result import Result
+from mrfreg.config import presets
+from mrfreg.config.settings import Settings
 from mrfreg.errors import Cancelled, DoubtfulResult, InputError
-from mrfreg.io import destination, outputs, stored
-from mrfreg.io.batches import CHECKS, Row, read_rows
+from mrfreg.io import destination, folder_index, outputs
+from mrfreg.io.batch_table import CHECKS, Row, read_rows
 from mrfreg.io.tables import write_table
-from mrfreg.pool import Pool
-from mrfreg.progress import Listener, Progress
-from mrfreg.result import Result
-from mrfreg.settings import Settings
+from mrfreg.runtime.pool import Pool
+from mrfreg.runtime.progress import Listener, Progress
 
 SUMMARY = "summary.csv"
 
@@ -45,7 +45,27 @@ def batch(
     write: Iterable[str] = outputs.DEFAULT, processes: int | None = None, scheduler: str | None = None,
     progress: Listener | None = None,
 ) -> list[Entry]:  # fmt: skip
-    """Each pair gets a folder in `output`, beside summary.csv. A finished pair is redone only if its inputs changed."""
+    """Registers each pair in a table. A finished pair is redone only if its inputs have changed.
+
+    Args:
+        table: A CSV file with the columns `fixed` and `moving`; docs/groups.md has the optional ones.
+        output: A folder for summary.csv, with a subfolder for each pair.
+        preset: A preset's name, the path of a preset file or `report.json`, or a result's `settings`. A row may
+            name its own.
+        model: "translation", "rigid", "similarity", "affine" or "bspline", in place of the preset's.
+        measure: A similarity measure's name, in place of the preset's.
+        settings: Changes to the preset by key, as in `{"stiffness": 2}`; see docs/settings.md.
+        write: The outputs for each pair, as for `Result.save`.
+        processes: How many local processes share the work. By default one for each core, up to four.
+        scheduler: The address of a Dask scheduler, whose workers then do the work instead.
+        progress: Called with each `Update`. It may raise `Cancelled`.
+
+    Returns:
+        The rows of the summary.
+
+    Example:
+        >>> failed = [row.name for row in mrfreg.batch("pairs.csv", "results") if row.status == "failed"]
+    """
     folder, rows = Path(output).absolute(), read_rows(Path(table))
     usual = presets.resolve(preset, settings, model, measure)
     wanted, sources = outputs.chosen(write), {Path(table), *(path for row in rows for path in row.files.values())}
@@ -53,19 +73,31 @@ def batch(
 
     def task(row: Row) -> tuple[Row, Settings, Path, list[str]]:
         is_named = row.preset.lower() in presets.NAMES or "." not in row.preset
-        own = row.preset if is_named else Path(table).parent / row.preset
+        row_preset = row.preset if is_named else Path(table).parent / row.preset
         try:
             destination.check(folder / row.folder, [file for name in wanted for file in outputs.FILES[name]], sources)
-            return row, presets.resolve(own, settings, model, measure) if own else usual, folder / row.folder, wanted
+            return (
+                row,
+                presets.resolve(row_preset, settings, model, measure) if row_preset else usual,
+                folder / row.folder,
+                wanted,
+            )
         except InputError as error:
-            return replace(row, problem=str(error).replace(str(own or table), "")), usual, folder / row.folder, wanted
+            return (
+                replace(row, problem=str(error).replace(str(row_preset or table), "")),
+                usual,
+                folder / row.folder,
+                wanted,
+            )
 
     entries = [Entry(row.number, row.name, row.folder) for row in rows]
     with Pool(processes, scheduler) as pool:
         try:
             Progress(progress, f"Pair 1 of {len(rows)}").report(0)
-            found = pool.map(_run, map(task, rows), if_crashed=lambda error: Entry(status="failed", message=str(error)))
-            for done, (row, entry) in enumerate(zip(rows, found, strict=True), 1):
+            outcomes = pool.map(
+                _run, map(task, rows), if_crashed=lambda error: Entry(status="failed", message=str(error))
+            )
+            for done, (row, entry) in enumerate(zip(rows, outcomes, strict=True), 1):
                 entries[done - 1] = replace(entry, pair=row.number, name=row.name, folder=row.folder)
                 Progress(progress, f"Pair {min(done + 1, len(rows))} of {len(rows)}").report(done / len(rows))
         finally:
@@ -88,7 +120,7 @@ def _run(row: Row, settings: Settings, folder: Path, write: list[str]) -> Entry:
             result = pairs.evaluate(files["fixed"], files["moving"], result, **checks) if checks else result
         (folder / "batch.json").unlink(missing_ok=True)
         entry, written = _entry(result), [path.name for path in result.save(folder, write)]
-        stored.write_index(folder, "batch", {"digest": digest, "files": written, "entry": asdict(entry)})
+        folder_index.write_index(folder, "batch", {"digest": digest, "files": written, "entry": asdict(entry)})
         return entry
     except Cancelled:
         raise
@@ -96,8 +128,9 @@ def _run(row: Row, settings: Settings, folder: Path, write: list[str]) -> Entry:
         message = str(error) if isinstance(error, InputError) else f"The engine failed: {type(error).__name__}."
         for path in sorted(map(str, (*row.files.values(), folder)), key=len, reverse=True):  # it may name a patient
             message = message.replace(f": {path}", ".").replace(path, "(its file)")
-        is_stale = (folder / "transform.h5").is_file()
-        return Entry(status="failed", message=message + " The folder holds an earlier run's files." * is_stale)
+        if (folder / "transform.h5").is_file():
+            message += " The folder holds an earlier run's files."
+        return Entry(status="failed", message=message)
 
 
 def _digest(row: Row, settings: Settings, write: list[str]) -> str:
@@ -113,7 +146,7 @@ def _digest(row: Row, settings: Settings, write: list[str]) -> str:
 
 def _finished(folder: Path, digest: str) -> Entry | None:
     try:
-        with stored.reading_index(folder, "batch") as index:
+        with folder_index.reading_index(folder, "batch") as index:
             is_whole = index["digest"] == digest and all((folder / name).is_file() for name in index["files"])
             return Entry(**index["entry"]) if is_whole else None
     except InputError:
@@ -121,10 +154,17 @@ def _finished(folder: Path, digest: str) -> Entry | None:
 
 
 def _entry(result: Result) -> Entry:
-    figures, status = result.figures, "doubtful" if result.doubts else "sound"
-    found: dict[str, Any] = {key: figures[key]["mean"] for key in ("deformation_mm", "landmarks_mm") if key in figures}
-    found["shift_mm"] = np.linalg.norm(figures["linear"]["shift_lps_mm"])
-    if "structures" in figures:
-        found["dice"] = np.mean([structure["dice"] for structure in figures["structures"]])
-    rounded: dict[str, Any] = {key: round(float(value), 3) for key, value in found.items()}
-    return Entry(status=status, message=" ".join(result.doubts), **rounded)
+    metrics = result.figures
+    deformation, landmarks, structures = (
+        metrics.get("deformation_mm"),
+        metrics.get("landmarks_mm"),
+        metrics.get("structures"),
+    )
+    return Entry(
+        status="doubtful" if result.doubts else "sound",
+        message=" ".join(result.doubts),
+        shift_mm=round(float(np.linalg.norm(metrics["linear"]["shift_lps_mm"])), 3),
+        deformation_mm=round(deformation["mean"], 3) if deformation else None,
+        landmarks_mm=round(landmarks["mean"], 3) if landmarks else None,
+        dice=round(float(np.mean([structure["dice"] for structure in structures])), 3) if structures else None,
+    )

@@ -7,18 +7,18 @@ from pathlib import Path
 
 import SimpleITK as sitk
 
-from mrfreg import presets
-from mrfreg.applications.groups import congealing, sequences, stitching
-from mrfreg.applications.groups.members import named_doubts, scans_of
-from mrfreg.applications.groups.shelf import Shelf
-from mrfreg.applications.groups.template import Standing
+from mrfreg.config import presets
 from mrfreg.errors import InputError, warn_of
-from mrfreg.geometry.resample import resample
-from mrfreg.io import destination, frames, groups, itk, stored
+from mrfreg.groupwise import congealing, group_folder, image_lists, sequences, stitching
+from mrfreg.groupwise.members import named_doubts, scans_of
+from mrfreg.groupwise.template import OutlierScore
+from mrfreg.groupwise.transform_store import TransformStore
+from mrfreg.io import destination, folder_index, itk_objects
 from mrfreg.io.images import ImageSource, read_image, save_image, suffix_for
 from mrfreg.io.transforms import write_transform
-from mrfreg.pool import Pool
-from mrfreg.progress import Listener, Progress
+from mrfreg.runtime.pool import Pool
+from mrfreg.runtime.progress import Listener, Progress
+from mrfreg.transforms.resample import resample
 
 Folder = str | PathLike[str]
 
@@ -27,7 +27,7 @@ Folder = str | PathLike[str]
 class GroupResult:
     """In the order of the images. A transform takes points of the mean to its image."""
 
-    _transforms: Shelf = field(repr=False)
+    _transforms: TransformStore = field(repr=False)
     _dimension: int = field(repr=False)
     outlier_scores: list[float]
     doubts: tuple[str, ...]
@@ -38,14 +38,14 @@ class GroupResult:
 
     @staticmethod
     def of(
-        transforms: Shelf, standings: Sequence[Standing], dimension: int, *means: sitk.Image, first: int = 1
+        transforms: TransformStore, scores: Sequence[OutlierScore], dimension: int, *means: sitk.Image, first: int = 1
     ) -> "GroupResult":
-        warn_of(doubts := named_doubts([one.doubts for one in standings], "Image", first))
-        return GroupResult(transforms, dimension, [one.outlier_score for one in standings], doubts, first, *means)
+        warn_of(doubts := named_doubts([one.doubts for one in scores], "Image", first))
+        return GroupResult(transforms, dimension, [one.outlier_score for one in scores], doubts, first, *means)
 
     @property
     def transforms(self) -> list[sitk.Transform]:
-        return [itk.to_itk_transform(transform, self._dimension) for transform in self._transforms]
+        return [itk_objects.to_itk_transform(transform, self._dimension) for transform in self._transforms]
 
 
 def congeal(
@@ -53,11 +53,31 @@ def congeal(
     model: str | None = None, measure: str | None = None, settings: Mapping[str, object] | None = None,
     scheme: str = "mean", processes: int | None = None, scheduler: str | None = None, progress: Listener | None = None,
 ) -> GroupResult:  # fmt: skip
-    """Aligns the images to one another, and writes the folder `output` if given. With no preset, it is affine."""
+    """Aligns images to one another, with none of them as the reference.
+
+    Args:
+        images: Two or more, all volumes or all slices in one plane.
+        output: A folder for the transforms, means and scores, which later images can join.
+        preset: A preset's name, the path of a preset file or `report.json`, or a result's `settings`. With none,
+            the group is aligned affinely.
+        model: "translation", "rigid", "similarity", "affine" or "bspline", in place of the preset's.
+        measure: A similarity measure's name, in place of the preset's.
+        settings: Changes to the preset by key, as in `{"stiffness": 2}`; see docs/settings.md.
+        scheme: "mean" aligns each image to the mean; "pairs" to all the others, which is slow.
+        processes: How many local processes share the work. By default one for each core, up to four.
+        scheduler: The address of a Dask scheduler, whose workers then do the work instead.
+        progress: Called with each `Update`. It may raise `Cancelled`.
+
+    Returns:
+        For each image, the transform from the mean to it and an outlier score from 0 to 1.
+
+    Example:
+        >>> group = mrfreg.congeal(["a.nii.gz", "b.nii.gz", "c.nii.gz"], "group", model="rigid")
+    """
     resolved = presets.resolve(preset or "group", settings, model or (None if preset else "affine"), measure)
-    listed, names = frames.read_images(images), [f"transforms/{stem}.h5" for stem in frames.stems(images)]
+    listed, names = image_lists.read_images(images), [f"transforms/{stem}.h5" for stem in image_lists.stems(images)]
     if output:
-        destination.check_all(Path(output), [*groups.FILES, *names], images)
+        destination.check_all(Path(output), [*group_folder.FILES, *names], images)
     with Pool(processes, scheduler) as pool:
         group = congealing.congeal(listed, resolved, scheme, pool, Progress(progress))
     dimension = group.template.dimension
@@ -67,25 +87,39 @@ def congeal(
                 write_transform(transform, dimension, scratch / name)
             for name, mean in (("mean", group.after), ("mean_before", group.before)):
                 save_image(mean, scratch / (name + suffix_for(mean.grid)))
-            doubtful = stored.doubtful(group.transforms, (one.doubts for one in group.standings))
-            groups.write_group(scratch, group.template, group.standings, doubtful)
-    return GroupResult.of(group.transforms, group.standings, dimension, *map(itk.of_image, (group.after, group.before)))
+            doubtful = folder_index.doubtful(group.transforms, (one.doubts for one in group.scores))
+            group_folder.write_group(scratch, group.template, group.scores, doubtful)
+    return GroupResult.of(
+        group.transforms, group.scores, dimension, *map(itk_objects.of_image, (group.after, group.before))
+    )
 
 
 def join_group(group: Folder, images: Sequence[ImageSource], *, progress: Listener | None = None) -> GroupResult:
-    """Aligns more images to the group saved in a folder, and adds their transforms and scores. The rest stay still."""
-    folder, scans = Path(group), scans_of(frames.read_images(images))
-    template, earlier, doubtful = groups.read_group(folder)
-    names = [f"transforms/{stem}.h5" for stem in frames.stems(images, len(earlier) + 1)]
+    """Aligns more images to a saved group, whose members stay still.
+
+    Args:
+        group: The folder that `congeal` wrote. It gains the new transforms and scores.
+        images: The new images.
+        progress: Called with each `Update`. It may raise `Cancelled`.
+
+    Returns:
+        The transforms and outlier scores of the new images alone.
+
+    Example:
+        >>> mrfreg.join_group("group", ["d.nii.gz"]).outlier_scores
+    """
+    folder, scans = Path(group), scans_of(image_lists.read_images(images))
+    template, earlier, doubtful = group_folder.read_group(folder)
+    names = [f"transforms/{stem}.h5" for stem in image_lists.stems(images, len(earlier) + 1)]
     if taken := [name for name in names if (folder / name).exists()]:
         raise InputError(f"The group already has {taken[0]}: rename the new image if it is another one.")
-    transforms, standings = congealing.join(template, scans, Progress(progress))
+    transforms, scores = congealing.join(template, scans, Progress(progress))
     with destination.staged(folder) as scratch:
         for name, transform in zip(names, transforms, strict=True):
             write_transform(transform, template.dimension, scratch / name)
-        doubtful |= stored.doubtful(transforms, (one.doubts for one in standings))
-        groups.write_group(scratch, template, earlier + standings, doubtful)
-    return GroupResult.of(transforms, standings, template.dimension, first=len(earlier) + 1)
+        doubtful |= folder_index.doubtful(transforms, (one.doubts for one in scores))
+        group_folder.write_group(scratch, template, earlier + scores, doubtful)
+    return GroupResult.of(transforms, scores, template.dimension, first=len(earlier) + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,11 +135,26 @@ def stitch(
     images: Sequence[ImageSource], preset: presets.PresetSource = "stitching", *,
     settings: Mapping[str, object] | None = None, progress: Listener | None = None,
 ) -> StitchResult:  # fmt: skip
-    """Joins overlapping stations, given in any order, into one volume."""
-    found = stitching.stitch(frames.read_images(images), presets.resolve(preset, settings), Progress(progress))
-    warn_of(found.doubts)
-    transforms = [itk.to_itk_transform(transform, found.image.dimension) for transform in found.transforms]
-    return StitchResult(itk.of_image(found.image), transforms, found.doubts)
+    """Joins overlapping MR stations into one volume (thesis §4.2.3).
+
+    Args:
+        images: From 2 to 64 stations in any order, placed by their headers.
+        preset: A preset's name, the path of a preset file or `report.json`, or a result's `settings`.
+        settings: Changes to the preset by key, as in `{"stiffness": 2}`; see docs/settings.md.
+        progress: Called with each `Update`. It may raise `Cancelled`.
+
+    Returns:
+        The whole volume, and the transform from it to each station.
+
+    Example:
+        >>> whole = mrfreg.stitch(["chest.nrrd", "abdomen.nrrd", "pelvis.nrrd"]).image
+    """
+    stitched = stitching.stitch(image_lists.read_images(images), presets.resolve(preset, settings), Progress(progress))
+    warn_of(stitched.doubts)
+    transforms = [
+        itk_objects.to_itk_transform(transform, stitched.image.dimension) for transform in stitched.transforms
+    ]
+    return StitchResult(itk_objects.of_image(stitched.image), transforms, stitched.doubts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,11 +166,11 @@ class SequenceResult:
     doubtful_frames: list[int]
 
     def transform(self, frame: int) -> sitk.Transform:
-        return itk.to_itk_transform(self._motion.transforms[frame], self._motion.dimension)
+        return itk_objects.to_itk_transform(self._motion.transforms[frame], self._motion.dimension)
 
     def carry(self, labels: ImageSource, drawn_on: int, frame: int) -> sitk.Image:
         """A label map of the frame `drawn_on`, carried to another."""
-        return itk.of_image(self._motion.carry(read_image(labels, "label map"), drawn_on, frame))
+        return itk_objects.of_image(self._motion.resample_labels(read_image(labels, "label map"), drawn_on, frame))
 
 
 def register_sequence(
@@ -131,8 +180,30 @@ def register_sequence(
     settings: Mapping[str, object] | None = None, processes: int | None = None, scheduler: str | None = None,
     progress: Listener | None = None,
 ) -> SequenceResult:  # fmt: skip
-    """Aligns every frame to the `reference` frame, or to the "mean". `labels` and `warped` add files to `output`."""
-    resolved, listed = presets.resolve(preset, settings, model, measure), frames.read_frames(sequence)
+    """Aligns every frame of a sequence to one of them, or to their mean.
+
+    Args:
+        sequence: A 4D image, or one image for each frame.
+        output: A folder for the transforms, and for any label maps and warped frames.
+        preset: A preset's name, the path of a preset file or `report.json`, or a result's `settings`.
+        reference: The number of a frame, counted from 0, or "mean".
+        labels: A label map of one frame, to be written for every frame.
+        labels_frame: The frame that `labels` was drawn on. By default the reference.
+        warped: Also write each frame resampled onto the reference.
+        model: "translation", "rigid", "similarity", "affine" or "bspline", in place of the preset's.
+        measure: A similarity measure's name, in place of the preset's.
+        settings: Changes to the preset by key, as in `{"stiffness": 2}`; see docs/settings.md.
+        processes: How many local processes share the work. By default one for each core, up to four.
+        scheduler: The address of a Dask scheduler, whose workers then do the work instead.
+        progress: Called with each `Update`. It may raise `Cancelled`.
+
+    Returns:
+        The transform from the reference to each frame, and the frames that are doubtful.
+
+    Example:
+        >>> motion = mrfreg.register_sequence("breathing.nii.gz", "motion", "breathing", labels="tumour.nrrd")
+    """
+    resolved, listed = presets.resolve(preset, settings, model, measure), image_lists.read_frames(sequence)
     fixed = sequences.reference_frame(reference, len(listed))
     contours = None if labels is None else read_image(labels, "label map")
     drawn_on = 0 if contours is None else sequences.frame_of(contours, labels_frame, fixed, listed)
@@ -143,7 +214,7 @@ def register_sequence(
     if output:
         names = [f"{kind}/{number}{ending}" for kind, ending in kinds.items() for number in numbers]
         sources = [*(sequence if isinstance(sequence, list | tuple) else [sequence]), labels]
-        names += ["sequence.json", *[f"mean{suffix}"] * (fixed is None)]
+        names += ["sequence.json", f"mean{suffix}"] if fixed is None else ["sequence.json"]
         destination.check_all(Path(output), names, sources, ("labels", "warped"))
     with Pool(processes, scheduler) as pool:
         motion = sequences.follow(listed, fixed, resolved, pool, Progress(progress))
@@ -152,13 +223,13 @@ def register_sequence(
             for n, (number, transform) in enumerate(zip(numbers, motion.transforms, strict=True)):
                 write_transform(transform, motion.dimension, scratch / "transforms" / f"{number}.h5")
                 if contours:
-                    save_image(motion.carry(contours, drawn_on, n), scratch / "labels" / (number + suffix))
+                    save_image(motion.resample_labels(contours, drawn_on, n), scratch / "labels" / (number + suffix))
                 if warped:
                     save_image(resample(listed[n], transform, motion.grid), scratch / "warped" / (number + suffix))
             if motion.mean:
                 save_image(motion.mean, scratch / f"mean{suffix}")
             facts = {"reference": "mean" if fixed is None else fixed, "doubts": motion.doubts}
-            more = {"doubtful": stored.doubtful(motion.transforms, motion.doubts), "settings": resolved.as_dict()}
-            stored.write_index(scratch, "sequence", facts | more)
+            more = {"doubtful": folder_index.doubtful(motion.transforms, motion.doubts), "settings": resolved.as_dict()}
+            folder_index.write_index(scratch, "sequence", facts | more)
     warn_of(doubts := named_doubts(motion.doubts, "Frame", 0))
-    return SequenceResult(motion, doubts, [n for n, own in enumerate(motion.doubts) if own])
+    return SequenceResult(motion, doubts, [n for n, frame_doubts in enumerate(motion.doubts) if frame_doubts])

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
-from mrfreg.api.runs import mapping_of, run_behind
-from mrfreg.applications import learning
+from mrfreg.api.provenance import mapping_of, run_behind
+from mrfreg.api.result import Result
 from mrfreg.errors import InputError
-from mrfreg.geometry.preparation import prepare
-from mrfreg.geometry.transform import Transform
 from mrfreg.io import destination
 from mrfreg.io.images import ImageSource, read_image
 from mrfreg.io.priors import write_prior
 from mrfreg.io.transforms import TransformSource
-from mrfreg.result import Result
+from mrfreg.registration.constraints import prior_learning
+from mrfreg.registration.preparation import prepare
+from mrfreg.transforms.transform import Transform
 
 
 def learn_prior(
@@ -24,7 +24,20 @@ def learn_prior(
     *,
     grid_spacing_mm: float | None = None,
 ) -> Path:
-    """Learns how things deform from `examples`, registrations to `fixed`, and writes a file for `register(prior=)`."""
+    """Learns how a fixed scan usually deforms (thesis §4.1.4).
+
+    Args:
+        fixed: The scan that all the examples were registered to.
+        examples: From 3 to 1000 deformable results, transform files or SimpleITK transforms. None may be doubtful.
+        output: The `.npz` file to write.
+        grid_spacing_mm: Between the prior's control points. By default a sixteenth of a volume's side.
+
+    Returns:
+        The path of the file, for `register(prior=...)`.
+
+    Example:
+        >>> mrfreg.learn_prior("exhale.nrrd", ["1/transform.h5", "2/transform.h5", "3/transform.h5"], "prior.npz")
+    """
     path = Path(output)
     destination.check(path.parent, [path.name], [fixed, *examples])
 
@@ -35,5 +48,5 @@ def learn_prior(
         return mapping
 
     scan = prepare(read_image(fixed, "fixed image"), "fixed")
-    write_prior(learning.learn(scan, map(sound, itertools.count(1), examples), grid_spacing_mm), path)
+    write_prior(prior_learning.learn(scan, map(sound, itertools.count(1), examples), grid_spacing_mm), path)
     return path

@@ -9,15 +9,16 @@ import numpy as np
 import SimpleITK as sitk
 
 from mrfreg.errors import InputError, warn_of
-from mrfreg.geometry.preparation import prepare
-from mrfreg.geometry.transform import Transform
-from mrfreg.io import destination, itk, stored
+from mrfreg.evaluation.pictures import blend
+from mrfreg.io import destination, folder_index, itk_objects
 from mrfreg.io.images import ImageSource, read_image
-from mrfreg.io.pictures import blend
-from mrfreg.io.projections import GeometrySource, read_views
 from mrfreg.io.transforms import TransformSource, read_transform, write_transform
-from mrfreg.models import projection, start
-from mrfreg.progress import Listener, Progress
+from mrfreg.radiographs import projection
+from mrfreg.radiographs.geometry_file import GeometrySource, read_views
+from mrfreg.registration.linear import start
+from mrfreg.registration.preparation import prepare
+from mrfreg.runtime.progress import Listener, Progress
+from mrfreg.transforms.transform import Transform
 
 _LEAST_CORRELATION, _LEAST_DEGREES = 0.6, 15
 
@@ -35,7 +36,23 @@ def register_radiographs(
     output: str | PathLike[str] | None = None, *, initial: TransformSource | None = None,
     progress: Listener | None = None,
 ) -> RadiographResult:  # fmt: skip
-    """Finds where the CT lies in the room, from a start within about 15 mm and 10°. By default that is its header."""
+    """Finds where a CT lies in the room, from radiographs of it (Zikic et al. 2010).
+
+    Args:
+        ct: The volume.
+        radiographs: One or more 2D images. Two, at least 15° apart, fix the pose.
+        geometry: A JSON file, or its content, that places each source and detector in millimetres; see
+            docs/models.md.
+        output: A folder for the transform and a picture of each view.
+        initial: A rigid transform from the room to the CT, within about 15 mm and 10°. By default the CT's header.
+        progress: Called with each `Update`. It may raise `Cancelled`.
+
+    Returns:
+        The transform from the room to the CT, and how well each view is reproduced.
+
+    Example:
+        >>> pose = mrfreg.register_radiographs("ct.nrrd", ["ap.png", "side.png"], "views.json").transform
+    """
     views, scan = read_views(radiographs, geometry), prepare(read_image(ct, "CT"), "CT")
     first = Transform() if initial is None else read_transform(initial, "initial transform")
     start.check_initial(first)
@@ -53,13 +70,13 @@ def register_radiographs(
     if output:
         with destination.staged(Path(output)) as scratch:
             write_transform(Transform(matrix), 3, scratch / "transform.h5")
-            doubtful = stored.doubtful([Transform(matrix)], [doubts])
-            stored.write_index(scratch, "radiographs", {"correlations": correlations, "doubtful": doubtful})
+            doubtful = folder_index.doubtful([Transform(matrix)], [doubts])
+            folder_index.write_index(scratch, "radiographs", {"correlations": correlations, "doubtful": doubtful})
             for view, name in zip(views, pictures, strict=True):
                 if (rays := projection.Rays(view, scan, matrix, 200, 8)).is_seen:
                     blend(*rays.compared(matrix)).save(scratch / name)
     warn_of(doubts)
-    return RadiographResult(itk.to_itk_transform(Transform(matrix)), correlations, doubts)
+    return RadiographResult(itk_objects.to_itk_transform(Transform(matrix)), correlations, doubts)
 
 
 def _doubts(views: list[projection.View], correlations: list[float]) -> tuple[str, ...]:

@@ -1,16 +1,16 @@
 """The `mrfreg` command. Each command imports the engine only when it runs, so that help is instant."""
 
 import io
-import os
 import sys
 import warnings
 
 import click
 
-from mrfreg import __version__, process
+from mrfreg import __version__
 from mrfreg.cli import apply, atlas, demo, evaluate, flow, groups, presets, prior, radiographs, register
 from mrfreg.cli.terminal import BAD_INPUT
 from mrfreg.errors import DoubtfulResult, InputError
+from mrfreg.runtime import native_output, process
 
 _PAIRS = register.register, apply.apply, evaluate.evaluate, presets.presets, prior.prior, demo.demo
 _GROUPS = groups.congeal, atlas.atlas, groups.stitch, groups.sequence, groups.batch
@@ -28,13 +28,10 @@ def commands() -> None:
 def main() -> None:
     process.dedicate()
     warnings.simplefilter("ignore", DoubtfulResult)  # doubts are printed at the end
-    _silence_libraries()
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe or file would get a code page that lacks letters
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-    status = _run()
-    sys.stdout.flush()
-    sys.stderr.flush()
-    os._exit(status)  # every file is closed, and unloading the compiler and ITK is slow and can hang
+    native_output.quieten_file_calls()
+    sys.exit(_run())
 
 
 def _run() -> int:
@@ -49,10 +46,3 @@ def _run() -> int:
     except click.Abort:
         click.echo("Interrupted; no file was left half written.", err=True)
         return 130
-
-
-def _silence_libraries() -> None:
-    """On a damaged file, ITK's C libraries print pages to standard error. Only Python's output is let through."""
-    own = os.dup(2)
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-    sys.stderr = open(own, "w", buffering=1, encoding="utf-8", errors="backslashreplace")  # noqa: SIM115

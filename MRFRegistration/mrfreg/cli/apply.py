@@ -5,9 +5,9 @@ from pathlib import Path
 import click
 
 from mrfreg.cli.terminal import FILE, conclude
+from mrfreg.config.settings import OUTPUT_GRIDS
 from mrfreg.errors import DoubtfulResult, InputError
 from mrfreg.io import destination
-from mrfreg.settings import OUTPUT_GRIDS
 
 
 @click.command()
@@ -27,22 +27,22 @@ def apply(
     transform: Path, source: Path, output: Path, reference: Path | None, inverse: bool, labels: bool, grid: str
 ) -> int:
     """Carry an image, label map or point list from the moving scan to the fixed one."""
-    from mrfreg.api import carrying
+    from mrfreg.api import transforming
     from mrfreg.io import images, points
 
     destination.check(output.parent, [output.name], [transform, source, reference])
-    if carrying.is_points(source) != carrying.is_points(output):
+    if transforming.is_points(source) != transforming.is_points(output):
         kind = (
             "points go to .csv, .fcsv or .mrk.json"
-            if carrying.is_points(source)
+            if transforming.is_points(source)
             else "an image goes to .nii.gz, .nrrd or .mha"
         )
         raise InputError(f"The output's name does not suit the input: {kind}.")
     with warnings.catch_warnings(record=True) as raised:
         warnings.simplefilter("always", DoubtfulResult)
-        carried = carrying.apply(transform, source, reference, inverse=inverse, labels=labels, grid=grid)
+        carried = transforming.apply(transform, source, reference, inverse=inverse, labels=labels, grid=grid)
     with destination.staged(output.parent) as scratch:
-        if carrying.is_points(source):
+        if transforming.is_points(source):
             points.write_points(
                 replace(points.read_points(source, "point list", 2), positions=carried), scratch / output.name
             )

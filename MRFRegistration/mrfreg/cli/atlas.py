@@ -6,9 +6,9 @@ import click
 import mrfreg
 from mrfreg.cli import options
 from mrfreg.cli.terminal import FILE, conclude, progress_bar
+from mrfreg.config.settings import ATLAS_METHODS
 from mrfreg.errors import InputError
 from mrfreg.io import destination
-from mrfreg.settings import ATLAS_METHODS
 
 
 class _TakesLists(click.Command):
@@ -18,7 +18,8 @@ class _TakesLists(click.Command):
         words, flag = list[str](), None
         for word in args:
             flag = word if word in ("--images", "--labels") else None if word.startswith("-") else flag
-            words += [word] if flag is None else [flag, word] * (word != flag)
+            if word != flag:
+                words += [word] if flag is None else [flag, word]
         return super().parse_args(ctx, words)
 
 

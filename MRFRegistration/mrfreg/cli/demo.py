@@ -13,16 +13,16 @@ _EXTRAS = ("ct.nii.gz", "mr.nii.gz", "ct_points.csv", "mr_points.csv", "before_a
 @click.option("-o", "--output", type=FILE, metavar="DIR", default="mrfreg-demo", show_default=True)
 def demo(output: Path) -> int:
     """Register a synthetic head's MR to its CT, and measure the error against the known warp."""
-    from mrfreg.applications.phantom import demo_pair
-    from mrfreg.io import images, itk, points
+    from mrfreg.io import images, itk_objects, points
+    from mrfreg.phantom import demo_pair
 
     destination.check(output, _EXTRAS, [])
     click.echo("Making a head phantom as CT and as MR. The first run also compiles the engine, for about 20 s.")
     *pair, head = demo_pair()
-    scans, landmarks = [itk.to_itk_image(image.values, image.grid) for image in pair], head.landmarks()
+    scans, landmarks = [itk_objects.to_itk_image(image.values, image.grid) for image in pair], head.landmarks()
     with progress_bar() as listener:
-        found = mrfreg.register(*scans, progress=listener)
-    result = mrfreg.evaluate(scans[0], scans[1], found, fixed_points=landmarks[0], moving_points=landmarks[1])
+        registered = mrfreg.register(*scans, progress=listener)
+    result = mrfreg.evaluate(scans[0], scans[1], registered, fixed_points=landmarks[0], moving_points=landmarks[1])
     written = result.save(output)
     with destination.staged(output) as scratch:
         for name, scan, positions in zip(("ct", "mr"), scans, landmarks, strict=True):

@@ -4,9 +4,9 @@ from typing import Any
 import click
 
 import mrfreg
-from mrfreg.applications.findings import findings
 from mrfreg.cli.terminal import FILE, conclude
 from mrfreg.errors import InputError
+from mrfreg.evaluation.report_rows import report_rows
 
 
 @click.command()
@@ -30,7 +30,7 @@ def evaluate(output: Path | None, accepted: bool | None, comment: str, **options
         raise InputError("A verdict is recorded in the report: add -o DIR.")
     result = mrfreg.evaluate(**options)
     result = result if accepted is None else result.judged(accepted, comment)
-    for row in findings(result.figures):
+    for row in report_rows(result.figures):
         judged = "" if row.within is None else f"  [{'within' if row.within else 'OUTSIDE'} tolerance: {row.tolerance}]"
         click.echo(f"{row.what}: {row.value}{judged}")
     return conclude(result.save(output, ["report"]) if output else [], result.doubts)

@@ -5,9 +5,9 @@ import click
 import mrfreg
 from mrfreg.cli import options
 from mrfreg.cli.terminal import FILE, conclude, progress_bar
+from mrfreg.config.settings import FLOW_METHODS
 from mrfreg.errors import InputError
 from mrfreg.io import destination
-from mrfreg.settings import FLOW_METHODS
 
 
 @click.command()
@@ -16,7 +16,7 @@ from mrfreg.settings import FLOW_METHODS
 @click.option("--method", type=click.Choice(FLOW_METHODS), default=FLOW_METHODS[0], show_default=True)
 def flow(frames: tuple[Path, Path], output: Path, method: str) -> int:
     """Write the optical flow as a Middlebury .flo file, and beside it as a colour-coded .png."""
-    from mrfreg.io.flow import check_picture
+    from mrfreg.optical_flow.formats import check_picture
 
     if output.suffix.lower() != ".flo":
         raise InputError("The output's name must end in .flo.")

@@ -9,9 +9,9 @@ import click
 import mrfreg
 from mrfreg.cli import options
 from mrfreg.cli.terminal import FILE, conclude, progress_bar
+from mrfreg.config.settings import SCHEMES
 from mrfreg.errors import InputError
 from mrfreg.io import destination
-from mrfreg.settings import SCHEMES
 
 _IMAGES = click.argument("images", metavar="IMAGE...", type=FILE, nargs=-1, required=True)
 

@@ -6,10 +6,10 @@ from typing import Any
 import click
 
 from mrfreg.cli.terminal import FILE
+from mrfreg.config.presets import NAMES
+from mrfreg.config.settings import MEASURES, MODELS
 from mrfreg.errors import InputError
 from mrfreg.io import outputs
-from mrfreg.presets import NAMES
-from mrfreg.settings import MEASURES, MODELS
 
 Decorator = Callable[[Any], Any]
 

@@ -1,7 +1,7 @@
 import click
 
-from mrfreg import schema
-from mrfreg.presets import NAMES, as_text, description, load
+from mrfreg.config import schema
+from mrfreg.config.presets import NAMES, as_text, description, load
 
 
 @click.command()

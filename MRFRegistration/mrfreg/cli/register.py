@@ -6,9 +6,9 @@ import click
 import mrfreg
 from mrfreg.cli import options
 from mrfreg.cli.terminal import FILE, conclude, progress_bar
+from mrfreg.config.settings import SOLVERS
 from mrfreg.io import outputs
-from mrfreg.settings import SOLVERS
-from mrfreg.threads import using_threads
+from mrfreg.runtime.threads import using_threads
 
 
 @click.command()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from mrfreg.progress import Listener, Update
+from mrfreg.runtime.progress import Listener, Update
 
 BAD_INPUT, DOUBTFUL = 2, 3
 FILE = click.Path(path_type=Path)

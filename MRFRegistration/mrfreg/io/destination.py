@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mrfreg.errors import InputError
-from mrfreg.folders import is_writable, make_scratch
+from mrfreg.runtime.folders import is_writable, make_scratch
 
 
 def is_one_of(path: Path, sources: Iterable[object]) -> bool:
@@ -15,8 +15,8 @@ def is_one_of(path: Path, sources: Iterable[object]) -> bool:
 
 
 def _identity(path: object) -> tuple[int, int] | None:
-    found = os.stat(path) if isinstance(path, str | os.PathLike) and os.path.exists(path) else None
-    return found and (found.st_dev, found.st_ino)
+    status = os.stat(path) if isinstance(path, str | os.PathLike) and os.path.exists(path) else None
+    return status and (status.st_dev, status.st_ino)
 
 
 def _identities(sources: Iterable[object]) -> set[tuple[int, int]]:

@@ -16,11 +16,11 @@ import pydicom
 import SimpleITK as sitk
 from pydicom.misc import is_dicom
 
-from mrfreg.arrays import Array
 from mrfreg.errors import InputError
-from mrfreg.geometry.grid import Grid, Image
-from mrfreg.io.files import LUMINANCE, check_size, read_file
+from mrfreg.image.grid import Grid, Image
+from mrfreg.io.image_file import LUMINANCE, check_size, read_file
 from mrfreg.io.itk_paths import itk_path
+from mrfreg.runtime.arrays import Array
 
 MOST_FILES = 20_000
 _TOLERANCE_MM = 0.05
@@ -79,19 +79,19 @@ def _one_series(folder: Path, role: str) -> list[_Slice]:
         header = _header(path, role)
         if "Rows" in header and "DoseUnits" not in header:
             series[str(header.get("SeriesInstanceUID"))][str(header.get("SOPInstanceUID", path))] = _Slice(path, header)
-    found = [list(slices.values()) for slices in series.values()]
-    if not found:
+    stacks = [list(slices.values()) for slices in series.values()]
+    if not stacks:
         raise InputError(f"The {role} is a folder with no DICOM images: {folder}")
-    if len(found) > 1:  # descriptions are free text, which may name the patient
+    if len(stacks) > 1:  # descriptions are free text, which may name the patient
         listed = "; ".join(
             f"number {one[0].header.get('SeriesNumber', '?')}, {one[0].header.get('Modality', '?')}, {len(one)} files"
-            for one in found
+            for one in stacks
         )
         raise InputError(
-            f"The {role} is a folder of {len(found)} DICOM series ({listed}): "
+            f"The {role} is a folder of {len(stacks)} DICOM series ({listed}): "
             "put the one you want in a folder by itself."
         )
-    return found[0]
+    return stacks[0]
 
 
 def _header(path: Path, role: str) -> pydicom.Dataset:

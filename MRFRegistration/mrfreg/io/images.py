@@ -8,8 +8,8 @@ import numpy as np
 import SimpleITK as sitk
 
 from mrfreg.errors import InputError
-from mrfreg.geometry.grid import Grid, Image
-from mrfreg.io import files, itk
+from mrfreg.image.grid import Grid, Image
+from mrfreg.io import image_file, itk_objects
 from mrfreg.io.itk_paths import itk_path
 
 ImageSource: TypeAlias = str | PathLike[str] | sitk.Image
@@ -22,7 +22,7 @@ def read_image(source: ImageSource, role: str) -> Image:
     is_colour = first.dimension == 2 or first.values.dtype.kind == "u"
     if len(channels) in (3, 4) and is_colour:
         grey = sum(
-            np.float32(share) * channel.values for share, channel in zip(files.LUMINANCE, channels, strict=False)
+            np.float32(share) * channel.values for share, channel in zip(image_file.LUMINANCE, channels, strict=False)
         )
         return Image(np.asarray(grey, np.float32), first.grid, first.dimension)
     if len(channels) > 1 and (len(channels), first.dimension) != (2, 2):  # which is grey with transparency
@@ -33,18 +33,18 @@ def read_image(source: ImageSource, role: str) -> Image:
 def read_channels(source: ImageSource, role: str) -> list[Image]:
     """`source` is an image file, a folder of DICOM files or a SimpleITK image."""
     if isinstance(source, sitk.Image):
-        files.check_one_frame(source.GetSize(), role)
+        image_file.check_one_frame(source.GetSize(), role)
         image = source[:, :, :, 0] if source.GetDimension() == 4 else source
     elif Path(source).is_dir():
         from mrfreg.io import dicom
 
         image = dicom.read_folder(Path(source), role)
     else:
-        image = files.read_file(Path(source), role)
+        image = image_file.read_file(Path(source), role)
     if isinstance(image, Image):
         channels = [image]
     else:
-        grid, values = itk.grid_of(image), sitk.GetArrayFromImage(image)
+        grid, values = itk_objects.grid_of(image), sitk.GetArrayFromImage(image)
         values = (np.abs(values) if values.dtype.kind == "c" else values).reshape(*grid.shape, -1)
         channels = [Image(values[..., channel], grid, image.GetDimension()) for channel in range(values.shape[3])]
     grid = channels[0].grid
@@ -65,12 +65,12 @@ def check_name(path: Path, dimension: int) -> None:
 
 def save_image(image: Image, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_image(itk.of_image(image), path)
+    write_image(itk_objects.of_image(image), path)
 
 
 def write_image(image: sitk.Image, path: Path) -> None:
     name = path.name.lower()
-    if itk.grid_of(image).is_sheared and not name.endswith((".nrrd", ".mha")):
+    if itk_objects.grid_of(image).is_sheared and not name.endswith((".nrrd", ".mha")):
         raise InputError("This grid is sheared, which only .nrrd and .mha files can hold: choose one of those.")
     check_name(path, image.GetDimension())
     compress = not name.endswith(".nii") and "integer" in image.GetPixelIDTypeAsString()

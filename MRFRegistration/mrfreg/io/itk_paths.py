@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mrfreg.errors import InputError
+from mrfreg.runtime import native_output
 
 _ENABLE_PER_THREAD_LOCALE = 1
 _LONGEST_PATH = 32_768
@@ -17,7 +18,7 @@ _LONGEST_PATH = 32_768
 def itk_path(path: Path, failure: str, writing: bool = False) -> Iterator[str]:
     """The name to give SimpleITK within the block. Its errors, a page of C++ each, become the sentence `failure`."""
     try:
-        with _utf8_file_names():
+        with _utf8_file_names(), native_output.file_call():
             yield _short_name(path, writing) if path.suffix.lower() in (".tif", ".tiff") else str(path)
     except RuntimeError as error:
         raise InputError(failure) from error

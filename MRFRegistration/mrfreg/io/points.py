@@ -12,10 +12,10 @@ from pathlib import Path
 
 import numpy as np
 
-from mrfreg.arrays import Array
 from mrfreg.errors import InputError
 from mrfreg.io.tables import as_text
 from mrfreg.io.text import read_json, read_text
+from mrfreg.runtime.arrays import Array
 
 PointSource = str | PathLike[str] | Array
 POINT_SUFFIXES = (".json", ".fcsv", ".csv", ".tsv", ".txt")

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from mrfreg.arrays import Array
 from mrfreg.errors import InputError
-from mrfreg.geometry.grid import Grid
+from mrfreg.image.grid import Grid
 from mrfreg.io import destination
-from mrfreg.models.prior import Prior
+from mrfreg.registration.constraints.prior import Prior
+from mrfreg.runtime.arrays import Array
 
 FORMAT, FORMAT_VERSION = "mrfreg-prior", 1
 _MOST_BYTES = 500_000_000

@@ -8,12 +8,12 @@ import numpy as np
 import SimpleITK as sitk
 
 from mrfreg.errors import InputError
-from mrfreg.geometry.grid import Image
-from mrfreg.geometry.plain import PlainTransform
-from mrfreg.geometry.transform import Transform
-from mrfreg.io import itk
+from mrfreg.image.grid import Image
+from mrfreg.io import itk_objects
 from mrfreg.io.images import read_channels
 from mrfreg.io.itk_paths import itk_path
+from mrfreg.transforms.plain import PlainTransform
+from mrfreg.transforms.transform import Transform
 
 TransformSource: TypeAlias = str | PathLike[str] | sitk.Transform
 
@@ -28,7 +28,7 @@ def read_transform(source: TransformSource, role: str = "transform") -> Transfor
             raise InputError(f"The {role} does not exist: {path}")
         with itk_path(path, f"The {role} is damaged, or is not an ITK transform file: {path}") as name:
             source = sitk.ReadTransform(name)
-    transform = itk.from_itk_transform(source)
+    transform = itk_objects.from_itk_transform(source)
     if transform is None:
         raise InputError(f"The {role} is of a kind that cannot be used directly: convert it to a displacement field.")
     return _checked(transform, role)
@@ -45,7 +45,7 @@ def _read_field(path: Path, role: str) -> Transform:
 
 
 def _checked(transform: Transform, role: str) -> Transform:
-    arrays = [transform.matrix, *([transform.spline.coefficients] if transform.spline else [])]
+    arrays = [transform.matrix, *([transform.deformation.coefficients] if transform.deformation else [])]
     if not all(np.isfinite(array).all() for array in arrays) or abs(np.linalg.det(transform.matrix)) < 1e-12:
         raise InputError(f"The {role} holds values that are not numbers, or flattens space.")
     return transform
@@ -54,4 +54,4 @@ def _checked(transform: Transform, role: str) -> Transform:
 def write_transform(transform: Transform, dimension: int, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with itk_path(path, f"{path.name} could not be written: check the free space.", writing=True) as name:
-        sitk.WriteTransform(itk.to_itk_transform(transform, dimension), name)
+        sitk.WriteTransform(itk_objects.to_itk_transform(transform, dimension), name)

@@ -7,10 +7,9 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic, overload
 
-from mrfreg.arrays import Array
-from mrfreg.jit import helper, kernel
-from mrfreg.parallel import run_parts
-from mrfreg.turns import Turns
+from mrfreg.runtime.arrays import Array
+from mrfreg.runtime.jit import helper, kernel
+from mrfreg.runtime.parallel import run_slabs
 
 ABSOLUTE, SQUARED, PRODUCT = range(3)
 _NO_TABLE = np.empty((0, 0), np.float32)
@@ -41,7 +40,7 @@ class Cells:
         is_used = weight.reshape(cells[0], self.size[0], cells[1], -1).any((1, 3))
         offsets = (self.shifts + self.margin) @ np.array([height * width, width, 1])
         arguments = *rows, padded.reshape(-1), height, width, offsets, self.size, is_used, kind, table, sums
-        run_parts(_sum_cells, cells[0] * cells[1], *arguments)
+        run_slabs(_sum_cells, cells[0] * cells[1], *arguments)
         for axis in np.flatnonzero(np.array(fixed.shape) > 1).tolist():
             sums = _to_nodes(sums, axis)
         sums *= np.float32(1 / self.window(fixed.shape).prod())
@@ -117,14 +116,14 @@ def _compare(fixed: np.float32, moving: np.float32, kind: int) -> np.float32:
 
 @kernel
 def _sum_cells(
-    turns: Turns, fixed: Array, weight: Array, moving: Array, height: int, width: int, offsets: Array,
+    start: int, stop: int, fixed: Array, weight: Array, moving: Array, height: int, width: int, offsets: Array,
     size: Array, is_used: Array, kind: int, table: Array, sums: Array,
 ) -> None:  # fmt: skip
     _, rows, columns, _ = sums.shape
     depth, tall, long = size[0], size[1], size[2]
     run = (tall - 1) * width + columns * long
     total, line = np.zeros(run, np.float32), np.empty(columns * long, np.float32)
-    for job in turns:
+    for job in range(start, stop):
         i, j = divmod(job, rows)
         first = j * tall * width
         if not is_used[i, j]:

@@ -5,15 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
-from mrfreg.arrays import Array
-from mrfreg.geometry.separable import gaussian_matrix
-from mrfreg.jit import helper, kernel, nan_kernel
+from mrfreg.image.intensity import CEILING
+from mrfreg.image.separable import gaussian_matrix
 from mrfreg.measures._cells import Cells
 from mrfreg.measures._measure import Measure
-from mrfreg.parallel import run_slabs
+from mrfreg.runtime.arrays import Array
+from mrfreg.runtime.jit import helper, kernel, nan_kernel
+from mrfreg.runtime.parallel import run_slabs
 
 BINS = 48
-_TOP = 1.2001
+_TOP = CEILING + 0.0001
 _REGION_BINS = 12
 _NODE_SCALE = 0.25
 PARZEN = gaussian_matrix(np.arange(BINS), BINS, 0.8)
@@ -53,14 +54,17 @@ class InformationMeasure(Measure):
         return cls.cost(*entropies(joint_histograms(binned(fixed, bins), moving, bins)))
 
     def node_costs(self, padded: Array, cells: Cells) -> Array:
-        nodes = np.array(self.fixed.shape) // cells.size + self.wide
-        found, share = np.zeros((3, *nodes, len(cells.shifts)), np.float32), np.zeros((*nodes, 1), np.float32)
+        nodes = np.array(self.fixed.shape) // cells.size + self.non_singleton_axes
+        region_entropies, share = (
+            np.zeros((3, *nodes, len(cells.shifts)), np.float32),
+            np.zeros((*nodes, 1), np.float32),
+        )
         window = int(cells.window(self.fixed.shape).prod())
         n_log_n = (np.arange(window + 1) * np.log(np.maximum(np.arange(window + 1), 1))).astype(np.float32)
         images = binned(self.fixed, _REGION_BINS), binned(padded, _REGION_BINS), self.weight
         offsets = (cells.shifts + cells.margin) @ (np.array(padded.strides) // padded.itemsize)
-        run_slabs(_regional_entropies, share.size, *images, cells.size, offsets, n_log_n, found, share)
-        return np.asarray(_NODE_SCALE * share * self.cost(*found), np.float32)
+        run_slabs(_regional_entropies, share.size, *images, cells.size, offsets, n_log_n, region_entropies, share)
+        return np.asarray(_NODE_SCALE * share * self.cost(*region_entropies), np.float32)
 
     def slope(self, warped: Array) -> tuple[float, Array]:
         joint, count = self.smooth_joint(warped)
@@ -119,7 +123,7 @@ def _entropy(counts: Array, total: int, n_log_n: Array) -> float:
 @kernel
 def _regional_entropies(
     start: int, stop: int, fixed: Array, padded: Array, weight: Array, size: Array, offsets: Array, n_log_n: Array,
-    found: Array, share: Array,
+    region_entropies: Array, share: Array,
 ) -> None:  # fmt: skip
     window, bins, moving = len(n_log_n) - 1, _REGION_BINS, padded.reshape(-1)
     rows, places = np.empty(window, np.uint64), np.empty(window, np.int64)
@@ -144,6 +148,6 @@ def _regional_entropies(
                 for column in range(bins):
                     counts[bins * bins + row] += counts[row * bins + column]
                     counts[bins * bins + bins + column] += counts[row * bins + column]
-            found[0, i, j, k, label] = _entropy(counts[bins * bins : bins * bins + bins], total, n_log_n)
-            found[1, i, j, k, label] = _entropy(counts[bins * bins + bins :], total, n_log_n)
-            found[2, i, j, k, label] = _entropy(counts[: bins * bins], total, n_log_n)
+            region_entropies[0, i, j, k, label] = _entropy(counts[bins * bins : bins * bins + bins], total, n_log_n)
+            region_entropies[1, i, j, k, label] = _entropy(counts[bins * bins + bins :], total, n_log_n)
+            region_entropies[2, i, j, k, label] = _entropy(counts[: bins * bins], total, n_log_n)

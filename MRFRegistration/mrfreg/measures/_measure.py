@@ -5,9 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from mrfreg.arrays import Array
-from mrfreg.geometry.scan import Level
+from mrfreg.image.scan import Level
 from mrfreg.measures._cells import Cells
+from mrfreg.runtime.arrays import Array
 
 
 class Measure(ABC):
@@ -22,9 +22,12 @@ class Measure(ABC):
     def __init__(self, fixed: Level, usable: Array, window_voxels: int = 2, noise: float = 0.01) -> None:
         self.fixed = fixed.values
         self.weight = usable.astype(np.float32) if fixed.trust is None else usable * fixed.trust
-        self.wide = fixed.grid.wide
+        self.non_singleton_axes = fixed.grid.non_singleton_axes
         spacing_mm = fixed.grid.spacing_mm
-        self.radii = np.ceil(window_voxels * spacing_mm[self.wide].min() / spacing_mm - 0.01).astype(int) * self.wide
+        self.radii = (
+            np.ceil(window_voxels * spacing_mm[self.non_singleton_axes].min() / spacing_mm - 0.01).astype(int)
+            * self.non_singleton_axes
+        )
         self.noise = noise
 
     @classmethod
@@ -44,15 +47,15 @@ class Measure(ABC):
 
     @abstractmethod
     def slope(self, warped: Array) -> tuple[float, Array]:
-        """For the polish: the cost summed over voxels, and its derivative by each voxel of `warped`.
+        """For the refinement: the cost summed over voxels, and its derivative by each voxel of `warped`.
 
         The next call may write over the derivative.
         """
 
     def add_slope(self, warped: Array, share: float, derivative: Array) -> float:
         """Adds a share of the derivative to another measure's, and returns that share of the cost."""
-        cost, own = self.slope(warped)
-        derivative += np.float32(share) * own
+        cost, slope = self.slope(warped)
+        derivative += np.float32(share) * slope
         return share * cost
 
 

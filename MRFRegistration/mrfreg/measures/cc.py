@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mrfreg.arrays import Array
 from mrfreg.measures._cells import PRODUCT, Cells
 from mrfreg.measures._measure import Measure
+from mrfreg.runtime.arrays import Array
 
 _NODE_SCALE = 0.25
 

@@ -5,14 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from mrfreg.arrays import Array
-from mrfreg.geometry.box import box_mean
-from mrfreg.geometry.scratch import Scratch
-from mrfreg.jit import helper, kernel
+from mrfreg.image.box_filter import box_mean
 from mrfreg.measures._cells import SQUARED, Cells
 from mrfreg.measures._measure import Measure, mean_of_present
-from mrfreg.parallel import run_parts
-from mrfreg.turns import Turns
+from mrfreg.runtime.arrays import Array
+from mrfreg.runtime.jit import helper, kernel
+from mrfreg.runtime.parallel import run_slabs
+from mrfreg.runtime.scratch import Scratch
 
 _NODE_SCALE = np.float32(0.125)
 
@@ -36,23 +35,25 @@ class LocalCorrelation(Measure):
         costs, floor = np.empty(len(warped)), np.float32(self.noise**2)
         arguments = self.fixed, warped, *self._fixed_moments, self.weight, self.radii, floor, self._derivative, costs
 
-        def work(turns: Turns) -> None:
+        def work(start: int, stop: int) -> None:
             with self._scratch.borrowed() as (ring, plane):
-                _slopes(turns, *arguments, ring, plane)
+                _slopes(start, stop, *arguments, ring, plane)
 
-        run_parts(work, len(warped), in_runs=True)
+        run_slabs(work, len(warped), per_thread=1)
         return float(costs.sum()), self._derivative
 
     def mean_correlation(self, warped: Array) -> float:
         """From -1 to 1. Two flat regions count as unrelated here, although the cost has nothing against them."""
-        (own, own_variance), (other, other_variance) = self._fixed_moments, self._moments(warped)
-        found = (box_mean(self.fixed * warped, self.radii) - own * other) / np.sqrt(own_variance * other_variance)
-        return float((self.weight * found).sum(dtype=float) / max(self.weight.sum(), 1))
+        (fixed_mean, fixed_variance), (moving_mean, moving_variance) = self._fixed_moments, self._moments(warped)
+        correlation = (box_mean(self.fixed * warped, self.radii) - fixed_mean * moving_mean) / np.sqrt(
+            fixed_variance * moving_variance
+        )
+        return float((self.weight * correlation).sum(dtype=float) / max(self.weight.sum(), 1))
 
     def _moments(self, values: Array, standardises: bool = False) -> tuple[Array, Array]:
         mean, square = box_mean(values, self.radii), box_mean(values * values, self.radii)
         flat = (array.reshape(len(values), -1) for array in (values, mean, square))
-        run_parts(_spread, len(values), *flat, np.float32(self.noise**2), standardises)
+        run_slabs(_spread, len(values), *flat, np.float32(self.noise**2), standardises)
         return mean, square
 
     def _standardised(self, values: Array) -> Array:
@@ -77,9 +78,11 @@ class LocalCorrelation(Measure):
 
 
 @kernel
-def _spread(turns: Turns, values: Array, mean: Array, square: Array, floor: np.float32, standardises: bool) -> None:
+def _spread(
+    start: int, stop: int, values: Array, mean: Array, square: Array, floor: np.float32, standardises: bool
+) -> None:
     """Writes the variance over `square`, and if it `standardises`, the standardised values over `mean`."""
-    for z in turns:
+    for z in range(start, stop):
         for n in range(values.shape[1]):
             square[z, n] = max(square[z, n] - mean[z, n] * mean[z, n], np.float32(0)) + floor
         for n in range(values.shape[1] if standardises else 0):
@@ -115,7 +118,7 @@ def _window_row(plane: Array, y: int, radii: Array, width: int, column: Array, o
 
 @kernel
 def _slopes(
-    turns: Turns, fixed: Array, moving: Array, fixed_mean: Array, fixed_variance: Array, weight: Array,
+    start: int, stop: int, fixed: Array, moving: Array, fixed_mean: Array, fixed_variance: Array, weight: Array,
     radii: Array, floor: np.float32, derivative: Array, costs: Array, ring: Array, plane: Array,
 ) -> None:  # fmt: skip
     """A window's correlation changes with its voxel q at the rate a · fixed(q) - b · moving(q) - c.
@@ -132,7 +135,7 @@ def _slopes(
     held = np.empty(taps, np.int64)
     for tap in range(taps):
         held[tap] = -1
-    for done in turns:
+    for done in range(start, stop):
         for z in range(max(done - rz, 0), min(done + rz + 1, depth)):
             if held[z % taps] == z:
                 continue

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from mrfreg.arrays import Array
 from mrfreg.measures._information import InformationMeasure
+from mrfreg.runtime.arrays import Array
 
 
 class MutualInformation(InformationMeasure):

@@ -9,13 +9,12 @@ from functools import cached_property
 
 import numpy as np
 
-from mrfreg.arrays import Array
-from mrfreg.geometry.box import box_mean
-from mrfreg.jit import helper, kernel
+from mrfreg.image.box_filter import box_mean
 from mrfreg.measures._cells import Cells
 from mrfreg.measures._measure import Measure, mean_of_present
-from mrfreg.parallel import run_parts, run_slabs
-from mrfreg.turns import Turns
+from mrfreg.runtime.arrays import Array
+from mrfreg.runtime.jit import helper, kernel
+from mrfreg.runtime.parallel import run_slabs
 
 _NEIGHBOURS = np.concatenate([np.eye(3, dtype=int), -np.eye(3, dtype=int)])
 _PAIRS = np.array([(a, b) for a, b in itertools.combinations(range(6), 2) if b != a + 3])
@@ -51,10 +50,10 @@ class SelfSimilarity(Measure):
         depth, area = len(warped), padded[0].size
         costs, by_channel = np.zeros(depth), self._by_channel
         arguments = maps.reshape(6, -1), _offsets(_STARTS, padded), self._fixed_channels, self._padded_weight
-        run_parts(_channel_slopes, depth, *arguments, by_channel, costs)
+        run_slabs(_channel_slopes, depth, *arguments, by_channel, costs)
         by_map = np.empty_like(maps)
         run_slabs(_gather_channels, len(padded), by_channel, _offsets(_STARTS, padded), area, by_map.reshape(6, -1))
-        by_square, derivative = box_mean(by_map, self.wide, maps).reshape(6, -1), np.zeros_like(padded)
+        by_square, derivative = box_mean(by_map, self.non_singleton_axes, maps).reshape(6, -1), np.zeros_like(padded)
         squared = padded.reshape(-1), by_square, _offsets(_GAPS, padded), derivative.reshape(len(padded), -1)
         run_slabs(_gather_squares, depth, *squared)
         return float(costs.sum()), np.ascontiguousarray(derivative[(slice(_BORDER, -_BORDER),) * 3])
@@ -63,20 +62,20 @@ class SelfSimilarity(Measure):
         """The image with a border, and on that grid the patch distance along each diagonal."""
         padded = np.pad(values, _BORDER, "edge")
         squares = np.empty((6, *padded.shape), np.float32)
-        run_parts(_squares, 6, padded.reshape(-1), _offsets(_GAPS, padded), squares.reshape(6, -1))
-        return padded, box_mean(squares, self.wide)
+        run_slabs(_squares, 6, padded.reshape(-1), _offsets(_GAPS, padded), squares.reshape(6, -1))
+        return padded, box_mean(squares, self.non_singleton_axes)
 
     def channels(self, values: Array) -> Array:
         """The descriptor (slices, 12, voxels of a bordered slice)."""
         padded, maps = self._distance_maps(values)
         channels = np.empty((len(values), 12, padded[0].size), np.float32)
-        run_parts(_describe, len(values), maps.reshape(6, -1), _offsets(_STARTS, padded), channels)
+        run_slabs(_describe, len(values), maps.reshape(6, -1), _offsets(_STARTS, padded), channels)
         return channels
 
     def _packed(self, values: Array) -> Array:
         channels = self.channels(values)
         words = np.zeros((len(values), channels.shape[2]), np.uint64)
-        run_parts(_pack, len(values), channels, words)
+        run_slabs(_pack, len(values), channels, words)
         bordered = words.reshape(len(values), -1, values.shape[2] + 2 * _BORDER)
         return np.ascontiguousarray(bordered[:, _BORDER:-_BORDER, _BORDER:-_BORDER])
 
@@ -103,8 +102,8 @@ def _offsets(steps: Array, volume: Array) -> Array:
 
 
 @kernel
-def _squares(turns: Turns, values: Array, gaps: Array, squares: Array) -> None:
-    for diagonal in turns:
+def _squares(start: int, stop: int, values: Array, gaps: Array, squares: Array) -> None:
+    for diagonal in range(start, stop):
         ahead, square = values[gaps[diagonal] :], squares[diagonal]
         for n in range(len(ahead)):
             square[n] = (values[n] - ahead[n]) * (values[n] - ahead[n])
@@ -135,10 +134,10 @@ def _normalise(maps: Array, starts: Array, first: int, least: Array, rate: Array
 
 
 @kernel
-def _describe(turns: Turns, maps: Array, starts: Array, channels: Array) -> None:
+def _describe(start: int, stop: int, maps: Array, starts: Array, channels: Array) -> None:
     area = channels.shape[2]
     least, rate = np.empty(area, np.float32), np.empty(area, np.float32)
-    for z in turns:
+    for z in range(start, stop):
         first = (z + _BORDER) * area
         _normalise(maps, starts, first, least, rate)
         for channel in range(12):
@@ -149,10 +148,10 @@ def _describe(turns: Turns, maps: Array, starts: Array, channels: Array) -> None
 
 
 @kernel
-def _pack(turns: Turns, channels: Array, words: Array) -> None:
+def _pack(start: int, stop: int, channels: Array, words: Array) -> None:
     """Five bits a channel, filled like a thermometer, so that differing bits count the absolute difference."""
     one = np.uint64(1)
-    for z in turns:
+    for z in range(start, stop):
         for channel in range(12):
             values, out = channels[z, channel], words[z]
             for n in range(len(out)):
@@ -162,13 +161,13 @@ def _pack(turns: Turns, channels: Array, words: Array) -> None:
 
 @kernel
 def _channel_slopes(
-    turns: Turns, maps: Array, starts: Array, fixed: Array, weight: Array, by_channel: Array, costs: Array
+    start: int, stop: int, maps: Array, starts: Array, fixed: Array, weight: Array, by_channel: Array, costs: Array
 ) -> None:
     """The cost of each slice, and its derivative by each voxel's twelve distances."""
     area, zero = weight.shape[1], np.float32(0)
     least, rate = np.empty(area, np.float32), np.empty(area, np.float32)
     by_least, by_mean = np.empty(area, np.float32), np.empty(area, np.float32)
-    for z in turns:
+    for z in range(start, stop):
         first, cost, share = (z + _BORDER) * area, zero, weight[z]
         _normalise(maps, starts, first, least, rate)
         for n in range(area):
@@ -212,9 +211,9 @@ def _gather_squares(start: int, stop: int, values: Array, by_square: Array, gaps
         for diagonal in range(6):
             gap = gaps[diagonal]
             here, ahead, behind = values[first:], values[first + gap :], values[first - gap :]
-            own, earlier = by_square[diagonal, first:], by_square[diagonal, first - gap :]
+            by_here, earlier = by_square[diagonal, first:], by_square[diagonal, first - gap :]
             for n in range(len(out)):
-                out[n] += np.float32(2) * (own[n] * (here[n] - ahead[n]) + earlier[n] * (here[n] - behind[n]))
+                out[n] += np.float32(2) * (by_here[n] * (here[n] - ahead[n]) + earlier[n] * (here[n] - behind[n]))
 
 
 MEASURE = SelfSimilarity

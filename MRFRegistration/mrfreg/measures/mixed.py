@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from mrfreg.arrays import Array
-from mrfreg.geometry.scan import Level
+from mrfreg.image.scan import Level
 from mrfreg.measures._cells import Cells
 from mrfreg.measures.mind import SelfSimilarity
 from mrfreg.measures.pmi import PointwiseMutualInformation
+from mrfreg.runtime.arrays import Array
 
 
 class Mixed(SelfSimilarity):

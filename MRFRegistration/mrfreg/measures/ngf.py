@@ -9,12 +9,11 @@ from functools import cached_property
 
 import numpy as np
 
-from mrfreg.arrays import Array
-from mrfreg.jit import kernel
 from mrfreg.measures._cells import PRODUCT, Cells
 from mrfreg.measures._measure import Measure, mean_of_present
-from mrfreg.parallel import run_parts
-from mrfreg.turns import Turns
+from mrfreg.runtime.arrays import Array
+from mrfreg.runtime.jit import kernel
+from mrfreg.runtime.parallel import run_slabs
 
 _EDGE = np.float32(0.02**2)
 """The squared difference across one voxel at which an edge counts half, in the linear stage."""
@@ -35,25 +34,28 @@ class GradientDirections(Measure):
     def node_costs(self, padded: Array, cells: Cells) -> Array:
         """The cost is a product of two tensors, one from each image, so it is a sum of six shifted products."""
         fixed, moving = self._normals, self._softened(padded)[0]
-        own, other = ((normals * normals).sum(0) / len(normals) for normals in (fixed, moving))
+        fixed_strength, moving_strength = ((normals * normals).sum(0) / len(normals) for normals in (fixed, moving))
         costs: Array = np.zeros(1, np.float32)
         for i, j in itertools.combinations_with_replacement(range(len(fixed)), 2):
-            first, second = fixed[i] * fixed[j] - (i == j) * own, moving[i] * moving[j] - (i == j) * other
+            first, second = (
+                fixed[i] * fixed[j] - (i == j) * fixed_strength,
+                moving[i] * moving[j] - (i == j) * moving_strength,
+            )
             costs = costs - np.float32(_NODE_SCALE * (2 - (i == j))) * cells.means(first, second, self.weight, PRODUCT)
         return costs
 
     def slope(self, warped: Array) -> tuple[float, Array]:
         costs, (pulls, derivative, weight) = np.empty(len(warped)), self._buffers
-        strides = np.array([warped[0].size, warped.shape[2], 1]) * self.wide
+        strides = np.array([warped[0].size, warped.shape[2], 1]) * self.non_singleton_axes
         images = self.fixed.reshape(-1), warped.reshape(-1), weight
-        run_parts(_pulls, len(warped), *images, strides, self._edge, pulls, costs)
-        run_parts(_divergence, len(warped), pulls, strides, derivative.reshape(len(warped), -1))
+        run_slabs(_pulls, len(warped), *images, strides, self._edge, pulls, costs)
+        run_slabs(_divergence, len(warped), pulls, strides, derivative.reshape(len(warped), -1))
         return float(costs.sum()), derivative
 
     @cached_property
     def _buffers(self) -> tuple[Array, Array, Array]:
         """The pulls have an empty plane at each end. The weight is zero on the rim of each plane."""
-        inner = (slice(None), *(slice(1, -1) if used else slice(None) for used in self.wide[1:]))
+        inner = (slice(None), *(slice(1, -1) if used else slice(None) for used in self.non_singleton_axes[1:]))
         weight, depth = np.zeros_like(self.weight), len(self.weight)
         weight[inner] = _SLOPE_SCALE * self.weight[inner]
         return np.zeros((3, (depth + 2) * weight[0].size), np.float32), np.empty_like(weight), weight.reshape(depth, -1)
@@ -73,7 +75,7 @@ class GradientDirections(Measure):
 
     @property
     def _axes(self) -> list[int]:
-        return [axis for axis in range(3) if self.wide[axis]]
+        return [axis for axis in range(3) if self.non_singleton_axes[axis]]
 
 
 def _difference(values: Array, axis: int) -> Array:
@@ -86,26 +88,42 @@ def _difference(values: Array, axis: int) -> Array:
 
 @kernel
 def _pulls(
-    turns: Turns, fixed: Array, moving: Array, weight: Array, strides: Array, edge: np.float32, pulls: Array,
+    start: int, stop: int, fixed: Array, moving: Array, weight: Array, strides: Array, edge: np.float32, pulls: Array,
     costs: Array,
 ) -> None:  # fmt: skip
     """Each plane's cost, and its derivative by each voxel's three differences of the moving image."""
     (depth, area), rim, half = weight.shape, max(strides[1], strides[2]), np.float32(0.5)
     by_chance, count = np.float32(1 / ((strides[0] > 0) + (strides[1] > 0) + (strides[2] > 0))), area - 2 * rim
-    own, other = np.empty((3, count), np.float32), np.empty((3, count), np.float32)
-    for z in turns:
+    fixed_slopes, moving_slopes = np.empty((3, count), np.float32), np.empty((3, count), np.float32)
+    for z in range(start, stop):
         first, used, cost = z * area + rim, weight[z, rim:], np.float32(0)
         for part in range(6):
-            axis, values, out = part % 3, fixed if part < 3 else moving, (own if part < 3 else other)[part % 3]
+            axis, values, out = (
+                part % 3,
+                fixed if part < 3 else moving,
+                (fixed_slopes if part < 3 else moving_slopes)[part % 3],
+            )
             stride = strides[axis] if axis or 0 < z < depth - 1 else 0
             ahead, behind = values[first + stride :], values[first - stride :]
             for n in range(count):
                 out[n] = half * (ahead[n] - behind[n])
         by_own, by_other = np.empty(count, np.float32), np.empty(count, np.float32)
         for n in range(count):
-            aa = own[0, n] * own[0, n] + own[1, n] * own[1, n] + own[2, n] * own[2, n]
-            bb = other[0, n] * other[0, n] + other[1, n] * other[1, n] + other[2, n] * other[2, n]
-            ab = own[0, n] * other[0, n] + own[1, n] * other[1, n] + own[2, n] * other[2, n]
+            aa = (
+                fixed_slopes[0, n] * fixed_slopes[0, n]
+                + fixed_slopes[1, n] * fixed_slopes[1, n]
+                + fixed_slopes[2, n] * fixed_slopes[2, n]
+            )
+            bb = (
+                moving_slopes[0, n] * moving_slopes[0, n]
+                + moving_slopes[1, n] * moving_slopes[1, n]
+                + moving_slopes[2, n] * moving_slopes[2, n]
+            )
+            ab = (
+                fixed_slopes[0, n] * moving_slopes[0, n]
+                + fixed_slopes[1, n] * moving_slopes[1, n]
+                + fixed_slopes[2, n] * moving_slopes[2, n]
+            )
             scale = used[n] / ((aa + edge) * (bb + edge))
             here = scale * (by_chance * aa * bb - ab * ab)
             by_own[n], by_other[n] = -scale * ab, scale * by_chance * aa - here / (bb + edge)
@@ -113,14 +131,14 @@ def _pulls(
         for axis in range(3):
             out, moves = pulls[axis, first + area :], np.float32(axis > 0 or 0 < z < depth - 1)
             for n in range(count):
-                out[n] = moves * (by_own[n] * own[axis, n] + by_other[n] * other[axis, n])
+                out[n] = moves * (by_own[n] * fixed_slopes[axis, n] + by_other[n] * moving_slopes[axis, n])
         costs[z] = cost
 
 
 @kernel
-def _divergence(turns: Turns, pulls: Array, strides: Array, derivative: Array) -> None:
+def _divergence(start: int, stop: int, pulls: Array, strides: Array, derivative: Array) -> None:
     area = derivative.shape[1]
-    for z in turns:
+    for z in range(start, stop):
         for axis in range(3):
             first, out = (z + 1) * area, derivative[z]
             ahead, behind = pulls[axis, first + strides[axis] :], pulls[axis, first - strides[axis] :]

@@ -5,10 +5,10 @@ Summed over that overlap it is the mutual information, so it differs from that m
 
 import numpy as np
 
-from mrfreg.arrays import Array
 from mrfreg.measures._cells import Cells
 from mrfreg.measures._information import BINS, binned
 from mrfreg.measures.mi import MutualInformation
+from mrfreg.runtime.arrays import Array
 
 _NODE_SCALE = 0.1
 _WORST = 3.0

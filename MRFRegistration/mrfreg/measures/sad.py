@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mrfreg.arrays import Array
 from mrfreg.measures._cells import ABSOLUTE, Cells
 from mrfreg.measures._measure import Measure, mean_of_present
+from mrfreg.runtime.arrays import Array
 
 
 class AbsoluteDifference(Measure):

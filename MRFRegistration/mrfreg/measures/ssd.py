@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from mrfreg.arrays import Array
-from mrfreg.jit import kernel
 from mrfreg.measures._cells import SQUARED, Cells
 from mrfreg.measures._measure import Measure, mean_of_present
-from mrfreg.parallel import run_parts
-from mrfreg.turns import Turns
+from mrfreg.runtime.arrays import Array
+from mrfreg.runtime.jit import kernel
+from mrfreg.runtime.parallel import run_slabs
 
 _SCALE = np.float32(4)
 """Brings the cost near the other measures', so that one smoothness weight suits them all."""
@@ -28,16 +27,16 @@ class SquaredDifference(Measure):
     def add_slope(self, warped: Array, share: float, derivative: Array) -> float:
         costs = np.empty(len(warped))
         planes = (array.reshape(len(warped), -1) for array in (self.fixed, warped, self.weight, derivative))
-        run_parts(_add_slopes, len(warped), *planes, np.float32(share * _SCALE), costs)
+        run_slabs(_add_slopes, len(warped), *planes, np.float32(share * _SCALE), costs)
         return float(costs.sum())
 
 
 @kernel
 def _add_slopes(
-    turns: Turns, fixed: Array, moving: Array, weight: Array, derivative: Array, scale: np.float32,
+    start: int, stop: int, fixed: Array, moving: Array, weight: Array, derivative: Array, scale: np.float32,
     costs: Array,
 ) -> None:  # fmt: skip
-    for z in turns:
+    for z in range(start, stop):
         cost = np.float32(0)
         for n in range(fixed.shape[1]):
             difference = moving[z, n] - fixed[z, n]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mrfreg.arrays import Array
+from mrfreg.runtime.arrays import Array
 
 _TABLE_ENTRIES = 250_000
 """Pair costs are tabulated for only so many entries at a time, which then stay in the cache."""

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mrfreg.arrays import Array
-from mrfreg.jit import kernel
 from mrfreg.mrf.energy import by_node
+from mrfreg.runtime.arrays import Array
+from mrfreg.runtime.jit import kernel
 
 _ROUNDS = 4
 

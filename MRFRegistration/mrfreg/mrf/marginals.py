@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mrfreg.arrays import Array
 from mrfreg.mrf.energy import Energy
 from mrfreg.mrf.messages import Messages
+from mrfreg.runtime.arrays import Array
 
 
 def min_marginals(energy: Energy, sweeps: int = 3) -> Array:

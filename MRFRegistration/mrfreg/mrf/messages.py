@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from mrfreg.arrays import Array
 from mrfreg.errors import InputError
-from mrfreg.jit import kernel
 from mrfreg.mrf.energy import Energy, by_node
-from mrfreg.parallel import run_slabs
+from mrfreg.runtime.arrays import Array
+from mrfreg.runtime.jit import kernel
+from mrfreg.runtime.parallel import run_slabs
 
 MOST_WORK = 10**10
 """Operations in one pass over the edges."""
@@ -54,11 +54,11 @@ class Messages:
     def _pass(self, forward: bool, decodes: bool = False, beliefs: Array | None = None) -> None:
         ahead, behind = (self._leaving, self._arriving) if forward else (self._arriving, self._leaving)
         energy, messages = self._energy, self._messages
-        found = self._labels, self._minima, np.empty((0, 0), np.float32) if beliefs is None else beliefs
+        outputs = self._labels, self._minima, np.empty((0, 0), np.float32) if beliefs is None else beliefs
 
         def update(first: int, last: int, front: Array) -> None:
             nodes = front[first:last]
-            edges = _prepare_messages(nodes, energy.unary, self._chains, *ahead, *behind, messages, *found, decodes)
+            edges = _prepare_messages(nodes, energy.unary, self._chains, *ahead, *behind, messages, *outputs, decodes)
             if self._temperature:
                 energy.soft_convolve(messages, edges, forward, self._temperature)
             else:
@@ -98,18 +98,18 @@ def _prepare_messages(
             for edge in edges:
                 for label in range(len(belief)):
                     belief[label] += messages[edge, label]
-        best, least = 0, belief[0]
+        cheapest, least = 0, belief[0]
         for label in range(len(belief)):
             if belief[label] < least:
-                best, least = label, belief[label]
-        labels[node], minima[node] = best, least
+                cheapest, least = label, belief[label]
+        labels[node], minima[node] = cheapest, least
         for label in range(beliefs.shape[1]):
             beliefs[node, label] = belief[label] - least
         share = np.float32(1) / chains[node]
         for edge in onward:
             for label in range(len(belief)):
                 onward_cost = share * (belief[label] - least) - messages[edge, label]
-                messages[edge, label] = np.float32(1e20) * np.float32(label != best) if decodes else onward_cost
+                messages[edge, label] = np.float32(1e20) * np.float32(label != cheapest) if decodes else onward_cost
             total -= 1
             prepared[total] = edge
     return prepared

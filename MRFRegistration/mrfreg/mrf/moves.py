@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from mrfreg.arrays import Array
 from mrfreg.mrf.energy import Energy
 from mrfreg.mrf.flips import Flips
 from mrfreg.mrf.qpbo import improvement
 from mrfreg.mrf.reduction import Reduction
-from mrfreg.progress import checkpoint
+from mrfreg.runtime.arrays import Array
+from mrfreg.runtime.progress import checkpoint
 
 Proposal = Callable[[Array], Array]
 """Makes a labelling from the current one."""

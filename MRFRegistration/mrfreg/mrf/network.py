@@ -6,9 +6,9 @@ the source, and the rest of the graph is then never visited.
 
 import numpy as np
 
-from mrfreg.arrays import Array
-from mrfreg.jit import helper, kernel
 from mrfreg.mrf.energy import by_node
+from mrfreg.runtime.arrays import Array
+from mrfreg.runtime.jit import helper, kernel
 
 _FREE, _ROOT, _ORPHAN = -1, -2, -3
 _FAR = 1 << 30
@@ -95,15 +95,15 @@ def _push(bounds: Array, arcs: Array, heads: Array, supply: Array, capacity: Arr
                 waiting, now = _augment(reached, heads, parent, supply, capacity, orphans), now + 1
                 while waiting:
                     waiting -= 1
-                    orphan, best, least = orphans[waiting], _FREE, _FAR
+                    orphan, new_parent, least = orphans[waiting], _FREE, _FAR
                     for other in range(bounds[orphan], bounds[orphan + 1]):
                         up = arcs[other]
                         if capacity[up ^ 1] > 0 and parent[heads[up]] != _FREE:
                             steps = _depth(heads[up], heads, parent, depth, seen, now)
                             if steps < least:
-                                best, least = up, steps
-                    parent[orphan] = best
-                    for other in range(bounds[orphan], bounds[orphan + 1] if best == _FREE else 0):
+                                new_parent, least = up, steps
+                    parent[orphan] = new_parent
+                    for other in range(bounds[orphan], bounds[orphan + 1] if new_parent == _FREE else 0):
                         out = arcs[other]
                         beside = heads[out]
                         if parent[beside] == out ^ 1:

@@ -3,7 +3,7 @@
 import maxflow
 import numpy as np
 
-from mrfreg.arrays import Array
+from mrfreg.runtime.arrays import Array
 
 UNLABELLED = -1
 

@@ -4,10 +4,10 @@ import itertools
 
 import numpy as np
 
-from mrfreg.arrays import Array
-from mrfreg.jit import helper, kernel
 from mrfreg.mrf.energy import Energy, TableEnergy, soft_minimum
 from mrfreg.mrf.vectors import Differences, VectorCliques, VectorEnergy
+from mrfreg.runtime.arrays import Array
+from mrfreg.runtime.jit import helper, kernel
 
 _LANES = 64
 """Messages are computed for this many edges at once, one in each SIMD lane."""
@@ -65,14 +65,14 @@ def _one_axis(source: Array, target: Array, penalty: Array, count: int, stride: 
     """A min-convolution along the axis whose labels are `stride` apart. `penalty` is indexed by a - b + count - 1."""
     for label in range(len(source)):
         b = label // stride % count
-        best = target[label]
+        least_cost = target[label]
         costs, extra = source[label - b * stride], penalty[count - 1 - b]
         for lane in range(_LANES):
-            best[lane] = costs[lane] + extra[lane]
+            least_cost[lane] = costs[lane] + extra[lane]
         for a in range(1, count):
             costs, extra = source[label + (a - b) * stride], penalty[a - b + count - 1]
             for lane in range(_LANES):
-                best[lane] = min(best[lane], costs[lane] + extra[lane])
+                least_cost[lane] = min(least_cost[lane], costs[lane] + extra[lane])
 
 
 @kernel

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mrfreg.arrays import Array
+from mrfreg.runtime.arrays import Array
 
 
 class Reduction:
@@ -17,13 +17,13 @@ class Reduction:
 
     def __init__(self, count: int, cliques: Sequence[Array]) -> None:
         """Each of `cliques` is (n, order): nodes, out of `count`."""
-        found, self._sources = defaultdict(list), defaultdict(list)
+        by_degree, self._sources = defaultdict(list), defaultdict(list)
         for group, nodes in enumerate(cliques):
             for corner, bits in enumerate(itertools.product((False, True), repeat=nodes.shape[1])):
                 if any(bits):
-                    found[sum(bits)].append(np.sort(nodes[:, list(bits)], 1))
+                    by_degree[sum(bits)].append(np.sort(nodes[:, list(bits)], 1))
                     self._sources[sum(bits)].append((group, corner))
-        self._products = {degree: _distinct(np.concatenate(rows)) for degree, rows in found.items()}
+        self._products = {degree: _distinct(np.concatenate(rows)) for degree, rows in by_degree.items()}
         self._count = count
         self._inner = {
             degree: np.stack([members[:, list(two)] for two in itertools.combinations(range(degree), 2)], 1)

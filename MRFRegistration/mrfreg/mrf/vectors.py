@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from mrfreg.arrays import Array
-from mrfreg.jit import helper, kernel
 from mrfreg.mrf.energy import Cliques, Energy
-from mrfreg.parallel import run_slabs
+from mrfreg.runtime.arrays import Array
+from mrfreg.runtime.jit import helper, kernel
+from mrfreg.runtime.parallel import run_slabs
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,1 +1,1 @@
-"""Penalties on a spline's control points: with gradients for the polish, and in `labelling` as terms of an energy."""
+"""Penalties on a B-spline's control points: as gradients for the refinement, and in `labelling` as energy terms."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mrfreg.arrays import Array
+from mrfreg.runtime.arrays import Array
 
 
 def add_gradient(

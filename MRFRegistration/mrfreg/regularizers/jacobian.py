@@ -8,10 +8,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from mrfreg.arrays import Array
-from mrfreg.jit import helper, kernel
-from mrfreg.parallel import run_parts
-from mrfreg.turns import Turns
+from mrfreg.runtime.arrays import Array
+from mrfreg.runtime.jit import helper, kernel
+from mrfreg.runtime.parallel import run_slabs
 
 FLOOR = np.float32(0.25)
 _RUN = 512
@@ -22,12 +21,12 @@ _CORNERS = np.array([(0, 0, 0), (0, 1, 1), (1, 0, 1), (1, 1, 0)])
 def add_gradient(coefficients: Array, spacing_mm: Array, folding: float, volume: float, gradient: Array) -> float:
     """Adds the gradient of the two weighted penalties to `gradient`, and returns their sum."""
     _, depth, height, width = coefficients.shape
-    area, layers = height * width, max(depth - 1, 1)
-    costs, rates, layout = np.zeros(layers), (1 / spacing_mm).astype(np.float32), _layout(depth, height, width)
+    area, sheets = height * width, max(depth - 1, 1)
+    costs, rates, layout = np.zeros(sheets), (1 / spacing_mm).astype(np.float32), _layout(depth, height, width)
     weights = np.float32(2 * folding), np.float32(2 * volume)
     arguments = coefficients.reshape(3, -1), area, *layout, rates, *weights, gradient.reshape(3, -1)
-    for parity in (0, 1):  # neighbouring layers of cells share control points, so they take turns
-        run_parts(_push, (layers + 1 - parity) // 2, parity, *arguments, costs, least=1 + 4000 // area)
+    for parity in (0, 1):  # neighbouring sheets of cells share control points, so odd and even ones run apart
+        run_slabs(_push, (sheets + 1 - parity) // 2, parity, *arguments, costs, least=1 + 4000 // area)
     return float(costs.sum())
 
 
@@ -52,14 +51,14 @@ def _cofactors(jacobian: Array, cofactors: Array, count: int) -> None:
 
 @kernel
 def _push(
-    turns: Turns, parity: int, nodes: Array, area: int, strides: Array, starts: Array, is_cell: Array,
+    start: int, stop: int, parity: int, nodes: Array, area: int, strides: Array, starts: Array, is_cell: Array,
     rates: Array, folding: np.float32, volume: np.float32, gradient: Array, costs: Array,
 ) -> None:  # fmt: skip
     """`jacobian[axis, component]` holds one corner's derivatives for a run of cells."""
     jacobian, cofactors = np.zeros((3, 3, _RUN), np.float32), np.zeros((3, 3, _RUN), np.float32)
     pressure, entries, half, one = np.empty(_RUN, np.float32), len(rates) * len(nodes), np.float32(0.5), np.float32(1)
-    for layer in turns:
-        z = 2 * layer + parity
+    for sheet in range(start, stop):
+        z = 2 * sheet + parity
         for first in range(0, len(is_cell), _RUN):
             count, base, real = min(_RUN, len(is_cell) - first), z * area + first, is_cell[first:]
             for corner in range(len(starts)):
@@ -72,9 +71,9 @@ def _push(
                 _cofactors(jacobian, cofactors, count)
                 cost, top, below = np.float32(0), jacobian[0], cofactors[0]
                 for n in range(count):
-                    found = top[0, n] * below[0, n] + top[1, n] * below[1, n] + top[2, n] * below[2, n]
-                    kept = max(found, FLOOR)
-                    lack, inverse = kept - found, one / kept
+                    determinant = top[0, n] * below[0, n] + top[1, n] * below[1, n] + top[2, n] * below[2, n]
+                    kept = max(determinant, FLOOR)
+                    lack, inverse = kept - determinant, one / kept
                     spring = volume * half * (inverse * inverse - one)
                     pressure[n] = real[n] * (folding * lack + spring)
                     change = volume * (half * (kept + inverse) - one)

@@ -8,10 +8,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from mrfreg.arrays import Array
-from mrfreg.jit import helper, kernel
-from mrfreg.parallel import run_parts
-from mrfreg.turns import Turns
+from mrfreg.runtime.arrays import Array
+from mrfreg.runtime.jit import helper, kernel
+from mrfreg.runtime.parallel import run_slabs
 
 
 def add_gradient(
@@ -25,7 +24,7 @@ def add_gradient(
     planes, rates = coefficients.reshape(3, depth, -1), (1 / spacing_mm**2).astype(np.float32)
     costs, (inside_row, ones) = np.empty(depth), _plane_masks(height, width)
     springs = rates, width, inside_row, np.float32(sliding**2), ones if local is None else local.reshape(depth, -1)
-    run_parts(_pull, depth, planes, *springs, np.float32(weight), gradient.reshape(planes.shape), costs)
+    run_slabs(_pull, depth, planes, *springs, np.float32(weight), gradient.reshape(planes.shape), costs)
     return weight * float(costs.sum())
 
 
@@ -49,14 +48,14 @@ def _add_springs(out: Array, here: Array, other: Array, tension: Array, rate: np
 
 @kernel
 def _pull(
-    turns: Turns, planes: Array, rates: Array, width: int, inside_row: Array, sliding_squared: np.float32, local: Array,
-    weight: np.float32, gradient: Array, costs: Array,
+    start: int, stop: int, planes: Array, rates: Array, width: int, inside_row: Array, sliding_squared: np.float32,
+    local: Array, weight: np.float32, gradient: Array, costs: Array,
 ) -> None:  # fmt: skip
     """A control point's three forward springs have the tension 1 / √(1 + sliding² · s). Two planes of it are held."""
     ones, tensions = np.ones(len(inside_row), np.float32), np.empty((2, len(inside_row)), np.float32)
     last, held = planes.shape[1] - 1, np.empty(2, np.int64)
     held[0] = held[1] = -1
-    for z in turns:
+    for z in range(start, stop):
         below, above = max(z - 1, 0), min(z + 1, last)
         for near in range(below, z + 1):
             if held[near % 2] == near:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mrfreg.arrays import Array
-from mrfreg.geometry.grid import Grid, Image, map_points
-from mrfreg.geometry.spline import Spline
+from mrfreg.image.grid import Grid, Image, map_points
+from mrfreg.runtime.arrays import Array
+from mrfreg.transforms.bspline import BSpline
 
 _MOST_POINTS = 2_000_000
 
@@ -41,13 +41,13 @@ class RigidBodies:
                 ]
         self.bodies = []
         for value in np.unique(owner[owner > 0]):
-            for found in ndimage.value_indices(ndimage.label(owner == value)[0], ignore_value=0).values():
+            for indices in ndimage.value_indices(ndimage.label(owner == value)[0], ignore_value=0).values():
                 self.bodies.append(
-                    _Body(np.ravel_multi_index(found, nodes.shape), map_points(nodes.matrix, np.transpose(found)))
+                    _Body(np.ravel_multi_index(indices, nodes.shape), map_points(nodes.matrix, np.transpose(indices)))
                 )
         self.is_rigid = owner > 0
 
-    def straighten(self, spline: Spline) -> None:
+    def straighten(self, spline: BSpline) -> None:
         """Moves each body's control points to the nearest rigid motion of the whole transform."""
         coefficients, axes = spline.coefficients.reshape(3, -1), self._nodes.axes
         for body in self.bodies:
@@ -56,13 +56,13 @@ class RigidBodies:
             left, _, right = np.linalg.svd((moved - moved.mean(0)).T @ arms)
             turn = left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right
             wanted = map_points(np.linalg.inv(self._matrix), arms @ turn.T + moved.mean(0)) - body.positions
-            coefficients[:, body.nodes] = np.linalg.solve(axes, wanted.T) * self._nodes.wide[:, None]
+            coefficients[:, body.nodes] = np.linalg.solve(axes, wanted.T) * self._nodes.non_singleton_axes[:, None]
 
     def share(self, gradient: Array) -> None:
         """Replaces the forces on each body by the shift and turn that they add up to."""
         forces, axes = gradient.reshape(3, -1), self._nodes.axes
         for body in self.bodies:
-            arms, own = body.positions - body.positions.mean(0), forces[:, body.nodes].T @ axes.T
+            arms, body_forces = body.positions - body.positions.mean(0), forces[:, body.nodes].T @ axes.T
             inertia = (arms**2).sum() * np.eye(3) - arms.T @ arms
-            spin = np.linalg.lstsq(inertia, np.cross(arms, own).sum(0), rcond=1e-9)[0]
-            forces[:, body.nodes] = np.linalg.solve(axes, (own.mean(0) + np.cross(spin, arms)).T)
+            spin = np.linalg.lstsq(inertia, np.cross(arms, body_forces).sum(0), rcond=1e-9)[0]
+            forces[:, body.nodes] = np.linalg.solve(axes, (body_forces.mean(0) + np.cross(spin, arms)).T)

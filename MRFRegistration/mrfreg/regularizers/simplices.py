@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mrfreg.arrays import Array
-from mrfreg.geometry.mesh import Mesh
-from mrfreg.jit import kernel
-from mrfreg.parallel import run_slabs
+from mrfreg.runtime.arrays import Array
+from mrfreg.runtime.jit import kernel
+from mrfreg.runtime.parallel import run_slabs
+from mrfreg.transforms.mesh import Mesh
 
 Penalty = tuple[Array, Callable[[Array], Array]]
 """The cliques' vertices, and their costs."""
@@ -45,7 +45,7 @@ def affine(mesh: Mesh) -> Penalty:
 
 @kernel
 def _angle_changes(start: int, stop: int, corners: Array, shifts: Array, faces: Array, result: Array) -> None:
-    sides, found = np.empty((2, 3)), np.empty((2, 2))
+    sides, angles = np.empty((2, 3)), np.empty((2, 2))
     for simplex in range(start, stop):
         total = 0.0
         for face in faces:
@@ -60,7 +60,7 @@ def _angle_changes(start: int, stop: int, corners: Array, shifts: Array, faces: 
                     a, b = sides[0, axis], sides[1, axis]
                     aa, ab, bb = aa + a * a, ab + a * b, bb + b * b
                 area = np.sqrt(max(aa * bb - ab * ab, 0.0))
-                found[moved, 0], found[moved, 1] = np.arctan2(area, ab), np.arctan2(area, aa - ab)
-            first, second = found[1, 0] - found[0, 0], found[1, 1] - found[0, 1]
+                angles[moved, 0], angles[moved, 1] = np.arctan2(area, ab), np.arctan2(area, aa - ab)
+            first, second = angles[1, 0] - angles[0, 0], angles[1, 1] - angles[0, 1]
             total += first * first + second * second + (first + second) ** 2
         result[simplex] = np.sqrt(total / len(faces))

@@ -1,82 +1,79 @@
 """The worker's jobs on groups. They run in its own process, since Slicer has no process pool to offer."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 from mrfreg.api.batches import batch
-from mrfreg.applications.groups import atlas, congealing, sequences, stitching
-from mrfreg.applications.groups.members import Lazy, scans_of
-from mrfreg.applications.groups.shelf import Shelf
-from mrfreg.applications.groups.template import Standing, Template
-from mrfreg.geometry.grid import Image
-from mrfreg.io import destination, exchange
-from mrfreg.io.atlases import check_place, read_atlas, write_atlas
-from mrfreg.pool import Pool
-from mrfreg.progress import Listener, Progress
-from mrfreg.settings import Settings
-
-Arguments = dict[str, Any]
+from mrfreg.groupwise import atlas, atlas_folder, congealing, sequences, stitching
+from mrfreg.groupwise.members import LazyList, scans_of
+from mrfreg.groupwise.template import OutlierScore, Template
+from mrfreg.groupwise.transform_store import TransformStore
+from mrfreg.image.grid import Image
+from mrfreg.io import destination
+from mrfreg.runtime.pool import Pool
+from mrfreg.runtime.progress import Progress
+from mrfreg.worker import protocol
 
 
-class GroupJobs:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-
-    def congeal(self, arguments: Arguments, listener: Listener) -> Arguments:
-        images, scheme = self._images(arguments["images"]), arguments["scheme"]
-        group = congealing.congeal(images, _settings(arguments), scheme, Pool(), Progress(listener))
-        means = {"before": group.before, "after": group.after, "template": group.template.image}
-        return _members(group.transforms, group.standings) | means | {"facts": group.template.facts}
-
-    def join(self, arguments: Arguments, listener: Listener) -> Arguments:
-        template = Template.of(exchange.decode(arguments["template"], self._folder), arguments["facts"])
-        return _members(*congealing.join(template, scans_of(self._images(arguments["images"])), Progress(listener)))
-
-    def build_atlas(self, arguments: Arguments, listener: Listener) -> Arguments:
-        check_place(folder := Path(arguments["folder"]))
-        images, labels = self._images(arguments["images"]), self._images(arguments["labels"])
-        built, group = atlas.build(
-            images, labels, dict(arguments["names"]), _settings(arguments), Pool(), Progress(listener)
-        )
-        with destination.staged(folder) as scratch:
-            write_atlas(built, scratch, arguments["with_scans"])
-        return {"standings": [asdict(one) for one in group.standings]}
-
-    def segment(self, arguments: Arguments, listener: Listener) -> Arguments:
-        stored, image = read_atlas(Path(arguments["folder"])), exchange.decode(arguments["image"], self._folder)
-        labels, doubts = atlas.segment(stored, image, arguments["method"], Progress(listener))
-        return {"labels": labels, "names": list(stored.names.items()), "doubts": doubts}
-
-    def stitch(self, arguments: Arguments, listener: Listener) -> Arguments:
-        found = stitching.stitch(self._images(arguments["images"]), _settings(arguments), Progress(listener))
-        return {"image": found.image, "doubts": found.doubts}
-
-    def sequence(self, arguments: Arguments, listener: Listener) -> Arguments:
-        frames, labels = self._images(arguments["images"]), exchange.decode(arguments["labels"], self._folder)
-        reference = sequences.reference_frame(arguments["reference"], len(frames))
-        drawn_on = sequences.frame_of(labels, arguments["drawn_on"], reference, frames) if labels else 0
-        motion = sequences.follow(frames, reference, _settings(arguments), Pool(), Progress(listener))
-        return {
-            "transforms": [transform.plain() for transform in motion.transforms],
-            "labels": [motion.carry(labels, drawn_on, n) for n in range(len(frames) if labels else 0)],
-            "doubts": motion.doubts,
-            "mean": motion.mean,
-        }
-
-    def batch(self, arguments: Arguments, listener: Listener) -> dict[str, int]:
-        entries = batch(arguments["table"], arguments["folder"], _settings(arguments), processes=1, progress=listener)
-        return dict(Counter(entry.status for entry in entries))
-
-    def _images(self, encoded: list[Any]) -> Lazy[Image]:
-        return Lazy(len(encoded), lambda number: exchange.decode(encoded[number], self._folder))
+def congeal(request: protocol.Congeal, progress: Progress) -> protocol.Congealed:
+    group = congealing.congeal(_lazy(request.images), request.settings, request.scheme, Pool(), progress)
+    template = protocol.GroupTemplate(group.template.image, group.template.usual_agreement, group.template.settings)
+    return protocol.Congealed(_members(group.transforms, group.scores), template, group.before, group.after)
 
 
-def _settings(arguments: Arguments) -> Settings:
-    return Settings().changed(arguments["settings"])
+def join(request: protocol.JoinGroup, progress: Progress) -> protocol.Members:
+    template = Template.of(request.template.image, request.template.usual_agreement, request.template.settings)
+    return _members(*congealing.join(template, scans_of(_lazy(request.images)), progress))
 
 
-def _members(transforms: Shelf, standings: Sequence[Standing]) -> Arguments:
-    return {"transforms": [one.plain() for one in transforms], "standings": [asdict(one) for one in standings]}
+def build_atlas(request: protocol.BuildAtlas, progress: Progress) -> list[protocol.Score]:
+    atlas_folder.check_place(folder := Path(request.folder))
+    names = {label.value: label.name for label in request.names}
+    built, group = atlas.build(
+        _lazy(request.images), _lazy(request.label_maps), names, request.settings, Pool(), progress
+    )
+    with destination.staged(folder) as scratch:
+        atlas_folder.write_atlas(built, scratch, request.with_scans)
+    return _scores(group.scores)
+
+
+def segment(request: protocol.Segment, progress: Progress) -> protocol.Segmented:
+    stored = atlas_folder.read_atlas(Path(request.atlas_folder))
+    label_map, doubts = atlas.segment(stored, request.image, request.method, progress)
+    return protocol.Segmented(label_map, [protocol.LabelName(*label) for label in stored.names.items()], list(doubts))
+
+
+def stitch(request: protocol.Stitch, progress: Progress) -> protocol.Stitched:
+    stitched = stitching.stitch(_lazy(request.images), request.settings, progress)
+    return protocol.Stitched(stitched.image, list(stitched.doubts))
+
+
+def register_sequence(request: protocol.RegisterSequence, progress: Progress) -> protocol.RegisteredSequence:
+    frames, label_map = _lazy(request.frames), request.label_map
+    reference = sequences.reference_frame(request.reference, len(frames))
+    drawn_on = sequences.frame_of(label_map, request.drawn_on, reference, frames) if label_map else 0
+    motion = sequences.follow(frames, reference, request.settings, Pool(), progress)
+    return protocol.RegisteredSequence(
+        [transform.plain() for transform in motion.transforms],
+        [motion.resample_labels(label_map, drawn_on, n) for n in range(len(frames))] if label_map else [],
+        [list(doubts) for doubts in motion.doubts],
+        motion.mean,
+    )
+
+
+def run_batch(request: protocol.RunBatch, progress: Progress) -> dict[str, int]:
+    entries = batch(request.table, request.folder, request.settings, processes=1, progress=progress.listener)
+    return dict(Counter(entry.status for entry in entries))
+
+
+def _lazy(images: Sequence[Image]) -> LazyList[Image]:
+    return LazyList(len(images), images.__getitem__)
+
+
+def _members(transforms: TransformStore, scores: Iterable[OutlierScore]) -> protocol.Members:
+    return protocol.Members([transform.plain() for transform in transforms], _scores(scores))
+
+
+def _scores(scores: Iterable[OutlierScore]) -> list[protocol.Score]:
+    return [protocol.Score(score.outlier_score, list(score.doubts)) for score in scores]

@@ -6,8 +6,8 @@ Each has `solve(energy, start) -> labels`, never worse than `start`, and `HIGHER
 from collections.abc import Callable
 from importlib import import_module
 
-from mrfreg.arrays import Array
 from mrfreg.mrf.energy import Energy
+from mrfreg.runtime.arrays import Array
 
 Solver = Callable[[Energy, Array], Array]
 

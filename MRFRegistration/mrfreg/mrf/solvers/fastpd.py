@@ -10,12 +10,12 @@ The energy still never rises.
 
 import numpy as np
 
-from mrfreg.arrays import Array
 from mrfreg.errors import InputError
-from mrfreg.jit import kernel
 from mrfreg.mrf.energy import Energy
 from mrfreg.mrf.network import Network
-from mrfreg.progress import checkpoint
+from mrfreg.runtime.arrays import Array
+from mrfreg.runtime.jit import kernel
+from mrfreg.runtime.progress import checkpoint
 
 HIGHER_ORDER = False
 

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
-from mrfreg.arrays import Array
 from mrfreg.mrf.energy import Energy
 from mrfreg.mrf.moves import Moves, Proposal
+from mrfreg.runtime.arrays import Array
 
 HIGHER_ORDER = True
 _FAVOURITES, _BORROWINGS, _BLURS = 3, 6, 4
@@ -23,8 +23,8 @@ def _proposals(energy: Energy) -> Iterator[Proposal]:
 
     count = len(energy.unary)
     rings = [(terms.nodes.ravel(), np.roll(terms.nodes, 1, 1).ravel()) for terms in energy.factors()]
-    own, beside = np.concatenate([np.zeros((2, 0), int), *rings], 1)
-    links = (coo_array((np.ones(len(own)), (own, beside)), (count, count)) + eye_array(count)).astype(np.float32)
+    centre, beside = np.concatenate([np.zeros((2, 0), int), *rings], 1)
+    links = (coo_array((np.ones(len(centre)), (centre, beside)), (count, count)) + eye_array(count)).astype(np.float32)
     costs, blurred = energy.unary, []
     for _ in range(_BLURS):
         costs = (links + links.T) @ costs
@@ -35,8 +35,8 @@ def _proposals(energy: Energy) -> Iterator[Proposal]:
         yield partial(_fixed, favourite)
     random = np.random.default_rng(0)
     for number in range(_BORROWINGS):
-        lender, order = np.arange(count), random.permutation(len(own))
-        borrowers, lenders = (own, beside) if number % 2 else (beside, own)
+        lender, order = np.arange(count), random.permutation(len(centre))
+        borrowers, lenders = (centre, beside) if number % 2 else (beside, centre)
         lender[borrowers[order]] = lenders[order]
         yield partial(np.take, indices=lender)
 

@@ -4,10 +4,10 @@ import itertools
 
 import numpy as np
 
-from mrfreg.arrays import Array
-from mrfreg.jit import kernel
 from mrfreg.mrf.energy import Energy, by_node
-from mrfreg.progress import checkpoint
+from mrfreg.runtime.arrays import Array
+from mrfreg.runtime.jit import kernel
+from mrfreg.runtime.progress import checkpoint
 
 HIGHER_ORDER = True
 
@@ -16,8 +16,8 @@ def solve(energy: Energy, start: Array, sweeps: int = 8) -> Array:
     """Nodes of one colour share no clique, so they can all move at once."""
     count, factors = len(start), energy.factors()
     links = [two for terms in factors for two in itertools.permutations(terms.nodes.T, 2)]
-    own, beside = np.concatenate([np.zeros((2, 0), int), *links], 1)
-    bounds, places = by_node(own, count)
+    centre, beside = np.concatenate([np.zeros((2, 0), int), *links], 1)
+    bounds, places = by_node(centre, count)
     colours, labels = _colours(bounds, beside[places]), start
 
     def costs(trial: Array) -> Array:
@@ -25,8 +25,8 @@ def solve(energy: Energy, start: Array, sweeps: int = 8) -> Array:
         checkpoint()
         total = energy.unary[np.arange(count), trial].astype(float)
         for terms in factors:
-            found = terms.costs(*trial[terms.nodes.T])
-            total += sum(np.bincount(members, found, count) for members in terms.nodes.T)
+            clique_costs = terms.costs(*trial[terms.nodes.T])
+            total += sum(np.bincount(members, clique_costs, count) for members in terms.nodes.T)
         return np.asarray(total)
 
     for _ in range(sweeps):
@@ -34,8 +34,11 @@ def solve(energy: Energy, start: Array, sweeps: int = 8) -> Array:
         for colour in range(colours.max() + 1):
             moving, least = colours == colour, costs(labels)
             for label in range(energy.unary.shape[1]):
-                found = costs(np.where(moving, label, labels))
-                labels, least = np.where(moving & (found < least), label, labels), np.minimum(found, least)
+                clique_costs = costs(np.where(moving, label, labels))
+                labels, least = (
+                    np.where(moving & (clique_costs < least), label, labels),
+                    np.minimum(clique_costs, least),
+                )
         if np.array_equal(before, labels):
             break
     return labels

@@ -1,8 +1,8 @@
 """Max-product belief propagation (thesis §2.3), on costs and so as min-sum. Exact on a graph without loops."""
 
-from mrfreg.arrays import Array
 from mrfreg.mrf.energy import Energy
 from mrfreg.mrf.messages import Messages
+from mrfreg.runtime.arrays import Array
 
 HIGHER_ORDER = False
 

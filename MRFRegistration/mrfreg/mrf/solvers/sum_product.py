@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from mrfreg.arrays import Array
 from mrfreg.mrf.energy import Energy
 from mrfreg.mrf.marginals import confidence
 from mrfreg.mrf.messages import Messages
+from mrfreg.runtime.arrays import Array
 
 HIGHER_ORDER = False
 _WARMTH = 0.02

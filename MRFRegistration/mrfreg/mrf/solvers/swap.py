@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mrfreg.arrays import Array
 from mrfreg.mrf.energy import Energy
 from mrfreg.mrf.moves import Moves
+from mrfreg.runtime.arrays import Array
 
 HIGHER_ORDER = True
 

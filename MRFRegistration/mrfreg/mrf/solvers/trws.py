@@ -1,8 +1,8 @@
 """Sequential tree-reweighted message passing (Kolmogorov 2006)."""
 
-from mrfreg.arrays import Array
 from mrfreg.mrf.energy import Energy
 from mrfreg.mrf.messages import Messages
+from mrfreg.runtime.arrays import Array
 
 HIGHER_ORDER = False
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from mrfreg.arrays import Array
 from mrfreg.mrf.vectors import Differences
+from mrfreg.runtime.arrays import Array
 
 
 @dataclass(frozen=True)

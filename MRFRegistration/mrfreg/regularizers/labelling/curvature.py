@@ -5,10 +5,10 @@ It is pairwise, and exact for no update. It charges even a uniform update, so it
 
 import numpy as np
 
-from mrfreg.arrays import Array
 from mrfreg.mrf.energy import grid_runs
 from mrfreg.mrf.vectors import Differences
 from mrfreg.regularizers.labelling._regularizer import Regularizer
+from mrfreg.runtime.arrays import Array
 
 
 def terms(current: Array) -> Differences:

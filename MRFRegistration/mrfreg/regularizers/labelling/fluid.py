@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from mrfreg.arrays import Array
 from mrfreg.mrf.energy import grid_edges
 from mrfreg.mrf.vectors import Differences
 from mrfreg.regularizers.labelling._regularizer import Regularizer
+from mrfreg.runtime.arrays import Array
 
 
 def terms(current: Array) -> Differences:

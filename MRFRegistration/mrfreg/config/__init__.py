@@ -1,0 +1,1 @@
+"""The settings, how one is defined, and the presets."""

@@ -1,0 +1,210 @@
+"""The one definition of each setting. Presets, flags, the panel and the reference page all follow from it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from mrfreg.config import schema
+from mrfreg.config.schema import Value, setting
+
+LINEAR_MODELS = ("translation", "rigid", "similarity", "affine")
+MODELS = (*LINEAR_MODELS, "bspline", "mesh")
+MEASURES = schema.modules_in("measures")
+SOLVERS = schema.modules_in("mrf/solvers")
+REGULARIZERS = schema.modules_in("regularizers/labelling")
+OUTPUT_GRIDS = {
+    "reference": "The other scan's own grid",
+    "fine": "Its field of view, keeping all detail",
+    "whole": "Both fields of view, keeping all detail",
+}
+
+SCHEMES = {"mean": "Each to the mean: fast", "pairs": "Each to all the others, as in the paper: slow"}
+ATLAS_METHODS = {"fusion": "Votes of the training scans", "statistical": "The atlas's mean, variance and probabilities"}
+FLOW_METHODS = ("layers", "first-order", "regular")
+
+_LENGTHS = (0.0001, 100_000)
+_REFINEMENT = "The reach is multiplied by this after a cycle that gains little or nothing."
+_CYCLES = "The most labellings solved on each level."
+
+
+@dataclass(frozen=True)
+class LinearSettings:
+    model: str = setting(
+        "rigid", "First stage", "The linear stage before a deformation. With none, the start is kept as it is.",
+        choices=("none", *LINEAR_MODELS),
+    )  # fmt: skip
+    search: str = setting(
+        "global", "Start",
+        "global tries every rotation and shift; local starts from the headers and cannot see a better pose.",
+        choices=("global", "local"),
+    )  # fmt: skip
+    measure: str = setting(
+        "auto", "Measure", "How the linear stage compares the scans. auto is ecc, checked against ngf on unlike scans.",
+        choices=("auto", *MEASURES),
+    )  # fmt: skip
+    reach_mm: float = setting(4.0, "Shift reach", "The largest shift in one cycle.", unit="mm", limits=_LENGTHS)
+    reach_degrees: float = setting(
+        4.0, "Rotation reach", "The largest rotation in one cycle. Scale and shear reach as far, in radians.",
+        unit="degrees", limits=(0.1, 90),
+    )  # fmt: skip
+    steps: int = setting(1, "Steps", "Labels on each side of zero, for each parameter.", limits=(1, 8))
+    refinement: float = setting(0.5, "Refinement factor", _REFINEMENT, limits=(0.1, 0.95))
+    cycles: int = setting(16, "Cycles", _CYCLES, limits=(1, 200))
+    levels: int = setting(3, "Levels", "Resolutions, each twice as fine as the one before.", limits=(1, 6))
+    voxel_mm: float = setting(1.5, "Finest voxel", "The resolution of the last level.", unit="mm", limits=_LENGTHS)
+    samples: int = setting(40_000, "Samples", "Points compared on the last level.", limits=(1_000, 1_000_000))
+
+
+@dataclass(frozen=True)
+class DeformableSettings:
+    measure: str = setting("mixed", "Measure", "How the labelling compares the scans.", choices=MEASURES)
+    reach_mm: float = setting(
+        16.0, "Search reach", "How far a control point may move along an axis in one cycle of the first level.",
+        unit="mm", limits=_LENGTHS,
+    )  # fmt: skip
+    steps: int = setting(
+        4, "Steps", "Labels on each side of zero. Later levels halve the step, and take two at most if dense.",
+        limits=(1, 20),
+    )  # fmt: skip
+    pattern: str = setting(
+        "dense", "Pattern", "Where labels lie: along the axes, along axes and diagonals (star), or on a full lattice.",
+        choices=("axes", "star", "dense"),
+    )  # fmt: skip
+    labels: str = setting(
+        "shared", "Labels",
+        "shared: the pattern everywhere. adaptive: stretched to each point's uncertainty. gradient: steps downhill.",
+        choices=("shared", "adaptive", "gradient"),
+    )  # fmt: skip
+    refinement: float = setting(0.5, "Refinement factor", _REFINEMENT, limits=(0.1, 0.95))
+    cycles: int = setting(1, "Cycles", _CYCLES, limits=(1, 200))
+    levels: int = setting(1, "Levels", "Control grids, each twice as fine as the one before.", limits=(0, 6))
+    first_grid_mm: float = setting(
+        16.0, "First grid spacing", "Control point spacing on the first level. None is finer than the grid spacing.",
+        unit="mm", limits=_LENGTHS,
+    )  # fmt: skip
+    cell_voxels: int = setting(
+        4, "Cell size", "About how many voxels are compared from one control point to the next.",
+        unit="voxels", limits=(2, 32),
+    )  # fmt: skip
+    regularizer: str = setting(
+        "elastic", "Regulariser",
+        "elastic resists all strain; fluid only each update's; curvature and triples resist bending alone.",
+        choices=REGULARIZERS,
+    )  # fmt: skip
+    penalty: str = setting(
+        "quadratic", "Penalty", "How the regulariser grows with strain. absolute allows sharper changes.",
+        choices=("quadratic", "absolute"),
+    )  # fmt: skip
+    truncation: float = setting(
+        0.0, "Truncation", "Strain beyond this costs nothing more, so that organs can slide; 0 is off.", limits=(0, 100)
+    )
+    smoothness: float = setting(0.05, "Smoothness", "The weight of the labelling's regulariser.", limits=(0, 1000))
+    solver: str = setting(
+        "auto", "Solver", "auto takes trws where its messages are fast, expansion for triples, and otherwise fastpd.",
+        choices=("auto", *SOLVERS),
+    )  # fmt: skip
+
+
+@dataclass(frozen=True)
+class PolishSettings:
+    levels: int = setting(
+        2, "Levels", "Levels of gradient descent after the labelling, ending on the grid spacing; 0 turns it off.",
+        limits=(0, 6),
+    )  # fmt: skip
+    measure: str = setting(
+        "auto", "Measure", "How the polish or the mesh compares the scans. auto is ngf, or lcc if they are very alike.",
+        choices=("auto", *MEASURES),
+    )  # fmt: skip
+    second_measure: str = setting(
+        "mi", "Second measure", "Is added to the first in the polish.", choices=("none", *MEASURES)
+    )
+    second_weight: float = setting(0.7, "Second weight", "Multiplies the second measure.", limits=(0.001, 1000))
+    voxel_mm: float = setting(2.0, "Finest voxel", "The resolution of the last level.", unit="mm", limits=_LENGTHS)
+    iterations: int = setting(
+        30, "Iterations", "Steps on the last level. Each coarser level takes half as many again.", limits=(1, 1000)
+    )
+    step_voxels: float = setting(0.5, "Step", "The longest step of the descent.", unit="voxels", limits=(0.01, 4))
+    per_slice: int = setting(
+        2, "Samples per slice", "The most planes compared for each thick slice. 1 suits slices with gaps between them.",
+        limits=(1, 4),
+    )  # fmt: skip
+    incompressibility: float = setting(
+        0.15, "Incompressibility", "The weight of a penalty on local change of volume.", limits=(0, 1000)
+    )
+    smoothness: float = setting(
+        0.03, "Smoothness", "The weight of the squared displacement gradient in the polish.", limits=(0, 1000)
+    )
+    bending_mm: float = setting(
+        8.0, "Bending length", "Resists ripples shorter than about six times this, and not gradual change; 0 is off.",
+        unit="mm", limits=(0, _LENGTHS[1]),
+    )  # fmt: skip
+    sliding: float = setting(
+        0.0, "Sliding", "Above a strain of 1 / sliding the penalty grows only linearly, so that organs can slide.",
+        limits=(0, 100),
+    )  # fmt: skip
+    window_voxels: int = setting(2, "Window radius", "For local correlation.", unit="voxels", limits=(1, 10))
+    noise: float = setting(
+        0.005, "Noise level", "lcc and ngf discount contrast under this share of the intensity range.",
+        limits=(0.001, 1),
+    )  # fmt: skip
+
+    @property
+    def first_measure(self) -> str:
+        """What `auto` comes to unless the scans were found very alike."""
+        return "ngf" if self.measure == "auto" else self.measure
+
+
+@dataclass(frozen=True)
+class MeshSettings:
+    spacing_mm: float = setting(16.0, "Vertex spacing", "Of the finest mesh.", unit="mm", limits=_LENGTHS)
+    levels: int = setting(2, "Levels", "Meshes, each twice as fine as the one before.", limits=(1, 6))
+    shape: str = setting(
+        "regular", "Shape", "adapted moves the vertices onto the fixed scan's edges.", choices=("regular", "adapted")
+    )
+    regularizer: str = setting(
+        "angles", "Regulariser", "angles resists change of shape; affine resists neighbours moving differently.",
+        choices=("angles", "affine"),
+    )  # fmt: skip
+    smoothness: float = setting(0.03, "Smoothness", "The weight of the mesh's regulariser.", limits=(0, 1000))
+    cycles: int = setting(4, "Cycles", _CYCLES, limits=(1, 200))
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: str = setting("bspline", "Transform model", "What the transform may do.", choices=MODELS)
+    grid_spacing_mm: float = setting(
+        16.0, "Grid spacing", "Control point spacing of the finished B-spline. Smaller follows finer detail.",
+        unit="mm", limits=_LENGTHS,
+    )  # fmt: skip
+    stiffness: float = setting(
+        1.0, "Stiffness", "Multiplies the smoothness weights: 2 bends less than the preset, 0.5 more.",
+        limits=(0.01, 100),
+    )  # fmt: skip
+    caution: float = setting(
+        4.0, "Caution",
+        "How far unlike scans, such as PET and MR, get a stiffer and coarser grid, and like ones a softer; 0 is off.",
+        limits=(0, 8),
+    )  # fmt: skip
+    point_weight: float = setting(
+        1.0, "Point weight", "How hard steering points pull, against the intensities.", limits=(0.01, 100)
+    )
+    prior_weight: float = setting(
+        1.0, "Prior weight", "How far a learned prior is trusted, against the intensities.", limits=(0.01, 100)
+    )
+    linear: LinearSettings = field(default_factory=LinearSettings)
+    deformable: DeformableSettings = field(default_factory=DeformableSettings)
+    polish: PolishSettings = field(default_factory=PolishSettings)
+    mesh: MeshSettings = field(default_factory=MeshSettings)
+
+    @property
+    def deforms(self) -> bool:
+        return self.model not in LINEAR_MODELS
+
+    @property
+    def linear_model(self) -> str:
+        return self.linear.model if self.deforms else self.model
+
+    def changed(self, changes: Mapping[str, object]) -> "Settings":
+        return schema.changed(self, changes)
+
+    def as_dict(self) -> dict[str, Value]:
+        return {key: value for key, _, value in schema.walk(self)}

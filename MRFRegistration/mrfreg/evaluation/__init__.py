@@ -1,0 +1,1 @@
+"""Judging a result: failure checks, metrics, uncertainty, pictures and the report."""

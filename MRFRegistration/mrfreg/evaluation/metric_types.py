@@ -1,0 +1,56 @@
+"""The metrics of a transform as `report.json` stores them. docs/checking.md explains each. Loads without numba."""
+
+from typing import NotRequired, TypedDict
+
+
+class Distances(TypedDict):
+    """In millimetres."""
+
+    mean: float
+    max: float
+    count: int
+    each: NotRequired[list[float]]
+
+
+class Overlap(TypedDict):
+    of_fixed: float
+    of_moving: float
+
+
+class LinearPart(TypedDict):
+    centre_lps_mm: list[float]
+    shift_lps_mm: list[float]
+    rotation_lps_degrees: list[float]
+    scales: list[float]
+
+
+class Jacobian(TypedDict):
+    min: float
+    max: float
+    folded_voxels: int
+    sd_log: float
+    within_layers: NotRequired[bool]
+
+
+class StructureMatch(TypedDict):
+    name: str
+    dice: float
+    mean_surface_mm: NotRequired[float]
+    surface_95_mm: NotRequired[float]
+    fixed_ml: float
+    moving_ml: float
+    carried_ml: float
+
+
+class Metrics(TypedDict):
+    largest_voxel_mm: float
+    overlap: Overlap
+    guided_by: list[str]
+    linear: LinearPart
+    jacobian: NotRequired[Jacobian]
+    deformation_mm: NotRequired[Distances]
+    inverse_residual_mm: NotRequired[Distances]
+    inverse_consistency_mm: NotRequired[Distances]
+    landmarks_mm: NotRequired[Distances]
+    landmarks_before_mm: NotRequired[Distances]
+    structures: NotRequired[list[StructureMatch]]

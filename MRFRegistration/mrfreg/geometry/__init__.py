@@ -1,1 +1,0 @@
-"""Images, pyramids, sampling and transforms, in LPS millimetres."""

@@ -1,0 +1,1 @@
+"""Images and their grids: pyramids, fields of view, intensities, filters and interpolation."""

@@ -1,1 +1,0 @@
-"""Registration as a labelling problem."""

@@ -1,0 +1,1 @@
+"""Rigid registration of a CT to radiographs."""

@@ -1,0 +1,1 @@
+"""Pairwise registration. `pipeline` has the stages in order."""

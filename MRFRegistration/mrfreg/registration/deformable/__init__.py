@@ -1,0 +1,1 @@
+"""The deformable stage. `stage` has its steps in order."""

@@ -1,0 +1,64 @@
+"""The two scans as the deformable stages see them: the moving one pulled onto grids parallel to the fixed one."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mrfreg.image.grid import Grid, map_points
+from mrfreg.image.sampling import Warp, warp
+from mrfreg.image.scan import Level, Scan, blur_to_match
+from mrfreg.registration.constraints.landmarks import PointPairs, Springs
+from mrfreg.registration.constraints.prior import Prior
+from mrfreg.registration.constraints.tissue import Tissue
+from mrfreg.runtime.arrays import Array
+from mrfreg.transforms.bspline import BSpline
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """`matrix` is the linear stage's result."""
+
+    fixed: Scan
+    moving: Scan
+    matrix: Array
+    points: PointPairs | None = None
+    tissue: Tissue = field(default_factory=Tissue)
+    prior: Prior | None = None
+
+    @cached_property
+    def region(self) -> Grid:
+        """The part of the fixed grid worth deforming: its anatomy, as far as the moving scan covers it."""
+        points = self.fixed.anatomy_points
+        covered = self.moving.grid.contains(map_points(self.matrix, points))
+        points = points[covered] if covered.any() else points
+        steered = self.points.fixed if self.points else np.empty((0, 3))
+        return self.fixed.grid.around(np.concatenate([points, steered]), self.fixed.size_mm / 48)
+
+    def levels(self, grid: Grid, voxel_mm: float) -> tuple[Level, Level]:
+        """The fixed scan on `grid`, and the moving scan. Each is as blurred as the other's thick slices are."""
+        on_fixed, on_moving = blur_to_match(self.fixed.grid, self.moving.grid, self.matrix)
+        return self.fixed.on(grid, np.maximum(voxel_mm, on_fixed)), self.moving.level(voxel_mm, on_moving)
+
+    def springs(self, nodes: Grid, weight: float, smoothness: float) -> Springs | None:
+        return Springs(self.points, self.matrix, nodes, weight, smoothness) if self.points else None
+
+    def pull(self, moving: Level, grid: Grid, displacement: Array, **more: Any) -> Array:
+        """The moving level at the voxels of `grid`, displaced. `more` may give `warp` a `gradient` to fill."""
+        return warp(moving.values, *self._to_index(moving, grid), displacement, **more)
+
+    def puller(self, moving: Level, grid: Grid) -> Warp:
+        return Warp(moving.values, *self._to_index(moving, grid), grid.shape)
+
+    def overlap(self, fixed: Level, moving: Level, spline: BSpline) -> Array:
+        """The fixed voxels at which both scans have usable data."""
+        return np.asarray(fixed.usable & self.covered(moving, fixed.grid, spline.on(fixed.grid)))
+
+    def covered(self, moving: Level, grid: Grid, displacement: Array) -> Array:
+        """The displaced voxels of a grid at which the moving scan has usable data."""
+        return warp(moving.usable.astype(np.float32), *self._to_index(moving, grid), displacement, outside=0.0) > 0.5
+
+    def _to_index(self, moving: Level, grid: Grid) -> tuple[Array, Array]:
+        to_index = moving.grid.inverse @ self.matrix
+        return to_index @ grid.matrix, to_index[:3, :3] @ grid.axes

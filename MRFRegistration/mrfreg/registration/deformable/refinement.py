@@ -1,0 +1,131 @@
+"""Gradient descent on the control points, which finds the detail that lies between labels (thesis §3.6.4).
+
+The settings and the manual call this step the polish.
+"""
+
+import numpy as np
+
+from mrfreg.config.settings import Settings
+from mrfreg.image.grid import Grid
+from mrfreg.measures import measure_named
+from mrfreg.registration.deformable.pair import Pair
+from mrfreg.regularizers import bending, jacobian, membrane
+from mrfreg.runtime.arrays import Array
+from mrfreg.runtime.jit import kernel
+from mrfreg.runtime.parallel import run_slabs
+from mrfreg.runtime.progress import Progress
+from mrfreg.transforms.bspline import BSpline, control_grid
+from mrfreg.transforms.bspline_warp import BSplineWarp
+
+_FOLD_WEIGHT = 1.5
+_MOMENTUM, _MEMORY = 0.8, 0.99
+_FAINT = 1e-4
+
+
+def refine(pair: Pair, spline: BSpline | None, settings: Settings, progress: Progress) -> BSpline | None:
+    polish = settings.polish
+    finest_mm = _finest_mm(pair.fixed.grid, polish.per_slice)
+    work = np.cumsum([0] + [(1.5 / 8) ** coarser for coarser in reversed(range(polish.levels))])
+    for number, coarser in enumerate(reversed(range(polish.levels))):
+        nodes = control_grid(pair.region, np.maximum(settings.grid_spacing_mm * 2**coarser, finest_mm))
+        spline = spline.refitted(nodes) if spline else BSpline.zero(nodes)
+        voxel_mm = polish.voxel_mm * 2**coarser
+        part = progress.level(number, polish.levels, work[number] / work[-1], work[number + 1] / work[-1])
+        objective = _Objective(pair, spline, voxel_mm, settings)
+        spline = _descend(
+            objective, spline, voxel_mm, polish.step_voxels * voxel_mm, round(polish.iterations * 1.5**coarser), part
+        )
+    return spline
+
+
+def _finest_mm(fixed: Grid, per_slice: int) -> Array:
+    """Only across thick slices is anything gained by looking between the fixed scan's voxels."""
+    spacing_mm = fixed.spacing_mm
+    return np.asarray(
+        spacing_mm / np.where(spacing_mm > 1.5 * spacing_mm[fixed.non_singleton_axes].min(), per_slice, 1)
+    )
+
+
+class _Objective:
+    """The measures averaged over each control cell, plus the penalties, summed over the control points."""
+
+    def __init__(self, pair: Pair, spline: BSpline, voxel_mm: float, settings: Settings) -> None:
+        polish = settings.polish
+        grid = pair.region.respaced(np.maximum(voxel_mm, _finest_mm(pair.fixed.grid, polish.per_slice)))
+        fixed, moving = pair.levels(grid, voxel_mm)
+        level = fixed, pair.overlap(fixed, moving, spline), polish.window_voxels, polish.noise
+        self._measure = measure_named(polish.first_measure)(*level)
+        self._second = None
+        if polish.second_measure != "none":
+            self._second = measure_named(polish.second_measure)(*level)
+        self._cell_voxels = float(np.prod((spline.grid.spacing_mm / grid.spacing_mm)[grid.non_singleton_axes]))
+        self._warp = BSplineWarp(pair.puller(moving, grid), spline.bases(grid), 1 / self._cell_voxels)
+        self._local, self._bodies = pair.tissue.stiffness_at(spline.grid), pair.tissue.bodies(spline.grid, pair.matrix)
+        of_bending = float(polish.bending_mm / spline.grid.spacing_mm[grid.non_singleton_axes].mean()) ** 2
+        self._springs = pair.springs(
+            spline.grid, settings.point_weight, settings.stiffness * (polish.smoothness + of_bending)
+        )
+        self._settings, self._spacing_mm, self._flat = settings, spline.grid.spacing_mm, ~spline.grid.non_singleton_axes
+
+    def __call__(self, spline: BSpline) -> tuple[float, Array]:
+        """The objective and its gradient."""
+        polish, stiffness, warped = self._settings.polish, self._settings.stiffness, self._warp(spline.coefficients)
+        cost, derivative = self._measure.slope(warped)
+        if self._second:
+            cost += self._second.add_slope(warped, polish.second_weight, derivative)
+        cost, gradient = cost / self._cell_voxels, self._warp.back(derivative)
+        state = spline.coefficients, self._spacing_mm
+        cost += membrane.add_gradient(*state, stiffness * polish.smoothness, polish.sliding, gradient, self._local)
+        cost += jacobian.add_gradient(*state, _FOLD_WEIGHT, stiffness * polish.incompressibility, gradient)
+        if polish.bending_mm:
+            cost += bending.add_gradient(*state, stiffness * polish.bending_mm**2, gradient, self._local)
+        if self._springs:
+            cost += self._springs.add_gradient(spline, gradient)
+        if self._bodies:
+            self._bodies.share(gradient)
+        gradient[self._flat] = 0
+        return cost, gradient
+
+    def straighten(self, spline: BSpline) -> None:
+        if self._bodies:
+            self._bodies.straighten(spline)
+
+
+def _descend(
+    objective: _Objective, start: BSpline, voxel_mm: float, step_mm: float, iterations: int, progress: Progress
+) -> BSpline:
+    """Adam's steps can overshoot, so what is reported and returned is the best of them, or the start."""
+    spline, cheapest = (BSpline(start.grid, start.coefficients.copy()) for _ in range(2))
+    shape, least_cost = (3, start.grid.shape[0], -1), np.inf
+    moments = np.zeros((2, *start.coefficients.shape), np.float32)
+    for done in range(iterations + 1):
+        objective.straighten(spline)  # the start too, or a bent body might pass for the best
+        cost, gradient = objective(spline)
+        before = spline
+        if cost < least_cost:  # the next step is written over the former best, which spares a copy
+            least_cost, cheapest, spline = cost, spline, cheapest
+        progress.report(done / iterations, cheapest, 3 * least_cost / gradient.size)
+        if done < iterations:
+            length_mm = step_mm * min(1, 2 * (1 - done / iterations))
+            rates = length_mm / (1 - _MOMENTUM ** (done + 1)), 1 / (1 - _MEMORY ** (done + 1)), _FAINT / voxel_mm
+            planes = [array.reshape(shape) for array in (before.coefficients, spline.coefficients, gradient, *moments)]
+            run_slabs(_adam, shape[1], *planes, *map(np.float32, rates), least=1 + 30_000 // planes[0].shape[2])
+    return cheapest
+
+
+@kernel
+def _adam(
+    start: int, stop: int, before: Array, after: Array, gradient: Array, mean: Array, square: Array, step: np.float32,
+    unbias: np.float32, floor: np.float32,
+) -> None:  # fmt: skip
+    """One step of Adam (Kingma and Ba 2015). A gradient under `floor` moves its control point less than a full step."""
+    moved = np.empty(before.shape[2], np.float32)  # `after` may be `before`, and a loop over both would not vectorise
+    for z in range(start, stop):
+        for axis in range(len(before)):
+            slopes, means, squares = gradient[axis, z], mean[axis, z], square[axis, z]
+            for n in range(len(moved)):
+                means[n] += np.float32(1 - _MOMENTUM) * (slopes[n] - means[n])
+                squares[n] += np.float32(1 - _MEMORY) * (slopes[n] * slopes[n] - squares[n])
+                moved[n] = before[axis, z, n] - step * means[n] / (np.sqrt(squares[n] * unbias) + floor)
+            for n in range(len(moved)):
+                after[axis, z, n] = moved[n]

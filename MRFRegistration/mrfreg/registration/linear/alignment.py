@@ -1,0 +1,85 @@
+"""The linear stage from start to finish: where it begins, and which measure it ends up trusting."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from mrfreg.config.settings import LinearSettings
+from mrfreg.image.grid import map_points
+from mrfreg.image.scan import Scan
+from mrfreg.registration.linear import motions
+from mrfreg.registration.linear.fitting import fit_symmetrically
+from mrfreg.registration.linear.search import CLEAR_AGREEMENT, NEAR_TIE, Search
+from mrfreg.runtime.arrays import Array
+from mrfreg.runtime.progress import Progress
+
+_FAINT_AGREEMENT, _SPOILT = 0.15, 0.8
+_MOST_STARTS = 5
+_AGREED_SHARE = 0.4
+
+
+def align(
+    search: Search, starts: Array, settings: LinearSettings, progress: Progress,
+    steering: Callable[[Array], Array] | None,
+) -> Array:  # fmt: skip
+    """Linear results (n, 4, 4) from `starts`, the one to use first.
+
+    The measure `auto` is the entropy correlation where the edges then clearly agree. Otherwise every start in a
+    near tie is refined, and edge directions give a second opinion. The two measures' errors are unrelated, so their
+    results are averaged, unless entropy was plainly misled, as it is on ultrasound.
+    """
+    if settings.model == "none":
+        return starts[:1]
+    scans = search.scans
+    entropy = replace(settings, measure=settings.measure.replace("auto", "ecc"))
+    first = fit_symmetrically(*scans, starts[0], entropy, progress, steering)
+    if settings.measure != "auto":
+        return first[None]
+    agreement, merit = search.score_poses(np.concatenate([first[None], starts]))
+    if agreement[0] > max(CLEAR_AGREEMENT, _SPOILT * agreement[1]):
+        return first[None]
+
+    def refined(poses: Array, settings: LinearSettings) -> list[Array]:
+        return [fit_symmetrically(*scans, pose, settings, Progress(), steering) for pose in poses]
+
+    edges = replace(settings, measure="ngf", reach_mm=3 * settings.reach_mm, voxel_mm=2 * settings.voxel_mm)
+    if agreement[0] < max(_FAINT_AGREEMENT, _SPOILT * agreement[1]):
+        return search.ranked(np.array([first, *refined(starts[:_MOST_STARTS], edges)]))
+    is_rival = (merit[1:] > NEAR_TIE * merit[1]) & (search.apart_mm(starts, first) > search.voxel_mm)
+    poses = search.ranked(np.array([first, *refined(starts[is_rival][: _MOST_STARTS - 1], entropy)]))
+    (second,) = refined(poses[:1], replace(edges, reach_mm=settings.reach_mm, levels=min(settings.levels, 2)))
+    if search.apart_mm(second, poses[0]) < 1.5 * search.voxel_mm:
+        poses[0] = _halfway(poses[0], second)
+    return poses
+
+
+def focus(
+    scans: tuple[Scan, Scan], whole: Array, settings: LinearSettings, progress: Progress,
+    steering: Callable[[Array], Array] | None,
+) -> Array | None:  # fmt: skip
+    """Refines the pose `whole` within a small mask. None if the mask holds too little to decide the pose.
+
+    Any measure finds some optimum in a featureless region. It is believed only if an unlike measure finds it too,
+    or if it lies within half a voxel of `whole`.
+    """
+    chosen_measure = replace(settings, measure=settings.measure.replace("auto", "ecc"))
+    unlike_measure = replace(settings, measure="ecc" if chosen_measure.measure == "ngf" else "ngf")
+    first, second = (
+        fit_symmetrically(*scans, whole, chosen, part, steering)
+        for chosen, part in ((chosen_measure, progress), (unlike_measure, Progress()))
+    )
+    is_fixed = scans[0].mask is not None
+    points = scans[0].anatomy_points if is_fixed else map_points(np.linalg.inv(whole), scans[1].anatomy_points)
+    apart_mm, moved_mm = motions.apart_mm(np.array([second, whole]), first, points)
+    thickest_mm = max(scan.grid.spacing_mm[scan.grid.non_singleton_axes].max() for scan in scans)
+    tolerance_mm = max(settings.voxel_mm, 0.6 * thickest_mm)
+    if apart_mm > max(tolerance_mm, _AGREED_SHARE * moved_mm):
+        return first if moved_mm < tolerance_mm / 2 else None
+    return _halfway(first, second) if settings.measure == "auto" else first
+
+
+def _halfway(first: Array, second: Array) -> Array:
+    from scipy.linalg import sqrtm
+
+    return np.asarray(first @ sqrtm(np.linalg.inv(first) @ second).real)

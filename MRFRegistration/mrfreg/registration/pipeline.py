@@ -1,0 +1,109 @@
+"""Pairwise registration from top to bottom."""
+
+from dataclasses import dataclass
+
+from mrfreg.config.settings import Settings
+from mrfreg.errors import Stopped
+from mrfreg.evaluation import failure_checks
+from mrfreg.image.field_of_view import mask_blank_background
+from mrfreg.image.scan import Scan
+from mrfreg.registration import limits
+from mrfreg.registration.constraints.landmarks import PointPairs
+from mrfreg.registration.constraints.prior import Prior
+from mrfreg.registration.constraints.tissue import Tissue
+from mrfreg.registration.deformable import sliding
+from mrfreg.registration.deformable.pair import Pair
+from mrfreg.registration.deformable.stage import fit_bspline, fit_mesh
+from mrfreg.registration.inputs import Inputs
+from mrfreg.registration.linear import start
+from mrfreg.registration.linear.stage import register_linear
+from mrfreg.registration.preparation import prepare
+from mrfreg.registration.stage_cache import StageCache
+from mrfreg.runtime.progress import Listener, Progress, Update
+from mrfreg.transforms import folding
+from mrfreg.transforms.bspline import BSpline
+from mrfreg.transforms.transform import Transform
+
+_LINEAR_SHARE = 0.3
+"""Of the progress bar, when a deformable stage follows."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    scans: tuple[Scan, Scan]
+    transform: Transform
+    settings: Settings
+    doubts: tuple[str, ...]
+    """Plain sentences on why the result may be wrong; empty when it looks sound."""
+
+
+def register(
+    inputs: Inputs, settings: Settings, listener: Listener | None = None, cache: StageCache | None = None
+) -> Outcome:
+    """With the `cache` of an earlier call, the stages whose inputs have not changed are not redone."""
+    cache = cache or StageCache()
+    start.check_initial(inputs.initial)
+    inputs.check_model(settings.model)
+
+    fixed = cache.get("fixed scan", prepare, inputs.fixed, "fixed", inputs.fixed_mask, inputs.fixed_ignore)
+    moving = cache.get("moving scan", prepare, inputs.moving, "moving", inputs.moving_mask, inputs.moving_ignore)
+    latest = _LatestTransform(inputs.initial or Transform(start.header_pose(fixed.grid, moving.grid)), listener)
+    scans = cache.get("fields of view", mask_blank_background, fixed, moving)
+    tissue = cache.get("tissue", Tissue.checked, inputs.rigid, inputs.stiffness_map, fixed.grid)
+    layers = cache.get("sliding layers", sliding.numbered, inputs.layers, fixed.grid)
+    settings = limits.fitted(settings, *scans, inputs.prior)
+
+    progress = Progress(latest.follow)
+    try:
+        linear_progress = progress.part(0, _LINEAR_SHARE if settings.deforms else 1)
+        transform, doubts = _checked_linear(scans, inputs, settings, linear_progress, cache, "linear")
+        if doubts and scans != (fixed, moving):
+            # A blank background was masked out. Its outline may be the only thing that the scans share.
+            retry = _checked_linear((fixed, moving), inputs, settings, linear_progress.part(1, 1), cache, "outline")
+            if not retry[1]:
+                transform, doubts = retry
+        latest.transform = transform
+
+        if settings.deforms:
+            pair = cache.get("pair", _aligned_pair, scans, transform, inputs.points, tissue, inputs.prior)
+            deforming = progress.part(_LINEAR_SHARE, 1)
+            if settings.model == "mesh":
+                transform = Transform(pair.matrix, fit_mesh(pair, layers, settings, deforming, cache))
+            else:
+                transform = Transform(pair.matrix, fit_bspline(pair, settings, deforming, cache))
+    except Stopped:
+        transform, doubts = latest.transform, [failure_checks.STOPPED]
+
+    if isinstance(transform.deformation, BSpline):
+        fixed_grid = inputs.fixed.in_standard_order().grid
+        transform = Transform(transform.matrix, folding.finished(transform.deformation, fixed_grid))
+    doubts = [*doubts, *failure_checks.check_result(transform, scans, inputs.points)]
+    return Outcome((fixed.without_mask, moving.without_mask), transform, settings, tuple(doubts))
+
+
+def _checked_linear(
+    scans: tuple[Scan, Scan], inputs: Inputs, settings: Settings, progress: Progress, cache: StageCache, name: str
+) -> tuple[Transform, list[str]]:
+    linear = register_linear(scans, inputs.initial, inputs.points, settings, progress, cache, name)
+    is_vouched_for = bool(inputs.initial or inputs.points)
+    doubts = cache.get(f"{name} checks", failure_checks.check_linear, linear, is_vouched_for, not settings.deforms)
+    return linear.transform, doubts
+
+
+def _aligned_pair(
+    scans: tuple[Scan, Scan], linear: Transform, points: PointPairs | None, tissue: Tissue, prior: Prior | None
+) -> Pair:
+    return Pair(*scans, linear.matrix, points, tissue, prior)
+
+
+@dataclass
+class _LatestTransform:
+    """Passes progress on, and remembers the transform to finish with if the listener stops the run."""
+
+    transform: Transform
+    listener: Listener | None
+
+    def follow(self, update: Update) -> None:
+        self.transform = update.transform or self.transform
+        if self.listener:
+            self.listener(update)

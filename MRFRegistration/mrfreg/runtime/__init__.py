@@ -1,0 +1,1 @@
+"""How work is run: compilation, threads, processes and progress."""

@@ -1,0 +1,57 @@
+"""The repair that keeps a B-spline's Jacobian determinant positive."""
+
+import numpy as np
+
+from mrfreg.image.box_filter import box_mean
+from mrfreg.image.grid import Grid
+from mrfreg.runtime.arrays import Array
+from mrfreg.transforms.bspline import BSpline
+from mrfreg.transforms.jacobian_lattice import Lattice
+
+
+def finished(spline: BSpline, fixed: Grid) -> BSpline:
+    """Fit to be a result: it fades out beyond its grid, and folds nowhere."""
+    return unfolded(spline.faded(), fixed)
+
+
+def unfolded(spline: BSpline, fixed: Grid) -> BSpline:
+    """Smooths the control points around every fold until none is left, in the spline or on the fixed voxels."""
+    nodes = spline.grid
+    per_cell = 2 if np.prod(nodes.shape) > 200_000 else 4
+    finer = nodes.window(0, per_cell * (np.array(nodes.shape) - 1) + 1, 1 / per_cell)
+    lattices = Lattice(nodes, finer, False), Lattice(nodes, fixed, True), Lattice(nodes, fixed, False)
+    reach = np.max([lattice.reach for lattice in lattices], 0)
+    coefficients, wanted = spline.coefficients.copy(), np.ones(nodes.shape, bool)
+    attempt = 0
+    while True:
+        folded = np.zeros(nodes.shape, bool)
+        for lattice in lattices:
+            lattice.check(coefficients, wanted, folded)
+        if not folded.any():
+            return BSpline(nodes, coefficients)
+        attempt += 1
+        if attempt > 60:  # shrinking the whole deformation towards zero must end it
+            coefficients *= np.float32(0.9)
+            wanted[:] = True
+            continue
+        radius = 1 + attempt // 6
+        changing = _grown(folded, np.full(3, radius))
+        _relax(coefficients, np.unravel_index(np.flatnonzero(changing), changing.shape))
+        wanted = _grown(changing, reach)
+
+
+def _grown(marked: Array, radii: Array) -> Array:
+    return box_mean(marked.astype(np.float32), radii.tolist()) > 0
+
+
+def _relax(coefficients: Array, nodes: tuple[Array, ...]) -> None:
+    """Moves some control points most of the way to the mean of their neighbours."""
+    around = np.zeros((3, len(nodes[0])), np.float32)
+    axes = np.flatnonzero(np.array(coefficients.shape[1:]) > 1)
+    for axis in axes:
+        for side in (-1, 1):
+            beside = list(nodes)
+            beside[axis] = np.clip(nodes[axis] + side, 0, coefficients.shape[axis + 1] - 1)
+            around += coefficients[:, beside[0], beside[1], beside[2]]
+    z, y, x = nodes
+    coefficients[:, z, y, x] = 0.3 * coefficients[:, z, y, x] + 0.7 * around / (2 * len(axes))

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+
+import mrfreg
+from heads import MOVED, STILL, part, register, scan
+from mrfreg.image.grid import Image
+from mrfreg.io.itk_objects import to_itk_transform
+from mrfreg.phantom import rigid_motion
+from mrfreg.transforms.transform import Transform
+
+
+def test_a_head_against_another_body_is_doubtful():
+    grid = STILL.grid((3.0, 3.0, 3.0)).padded(12)
+    points, random = grid.points(), np.random.default_rng(0)
+    values = 200.0 * (np.linalg.norm(points[..., :2] / (115, 90), axis=-1) < 1)
+    for _ in range(25):
+        values += random.uniform(-80, 300) * (
+            np.linalg.norm((points - random.uniform(-70, 70, 3)) / random.uniform(10, 40, 3), axis=-1) < 1
+        )
+    with pytest.warns(mrfreg.DoubtfulResult):
+        register(scan(STILL, "t1"), Image(values + random.normal(0, 8, grid.shape), grid), "fusion")
+
+
+def test_scans_that_hardly_overlap_are_doubtful():
+    whole = scan(STILL, "t1")
+    with pytest.warns(mrfreg.DoubtfulResult, match="hardly overlap"):
+        register(part(whole, 0, 0, 34), part(whole, 0, 30, 34), "fusion", {"linear.search": "local"})
+
+
+def test_points_that_contradict_the_images_are_doubtful():
+    fixed, moving = MOVED.landmarks(6)
+    with pytest.warns(mrfreg.DoubtfulResult) as doubts:
+        register(scan(STILL, "t1"), scan(MOVED, "t1"), "fusion", fixed_points=fixed, moving_points=moving[::-1])
+    assert any("Steering pair" in str(doubt.message) for doubt in doubts)
+
+
+def test_unrelated_scans_are_doubtful():
+    grid = scan(MOVED, "t1").grid
+    with pytest.warns(mrfreg.DoubtfulResult):
+        assert register(scan(STILL, "ct"), Image(np.random.default_rng(0).random(grid.shape), grid)).doubts
+
+
+def test_a_start_that_is_far_wrong_is_doubtful():
+    upside_down = to_itk_transform(Transform(MOVED.pose @ rigid_motion((0, 180, 0), (0, 0, 0))))
+    with pytest.warns(mrfreg.DoubtfulResult, match="fits better"):
+        register(scan(STILL, "ct"), scan(MOVED, "t1"), "fusion", initial=upside_down)

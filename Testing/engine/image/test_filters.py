@@ -1,0 +1,28 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from mrfreg.image.box_filter import box_mean
+from mrfreg.image.separable import Separable
+
+SHAPES = [(7, 20, 23), (1, 20, 23), (9, 1, 12), (9, 12, 1), (2, 3, 70)]
+
+
+def noise(shape, seed=0):
+    return np.random.default_rng(seed).random(shape, np.float32)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("radii", [(1, 1, 1), (0, 2, 3), (4, 0, 5), (2, 2, 0)])
+def test_box_mean(shape, radii):
+    values = noise(shape)
+    expected = ndimage.uniform_filter(values, 2 * np.array(radii) + 1, mode="nearest")
+    np.testing.assert_allclose(box_mean(values, radii), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("before", "after"), [((5, 6, 7), (9, 3, 11)), ((1, 37, 7), (1, 50, 11))])
+def test_separable_maps_equal_their_matrices(before, after):
+    values, matrices = noise((2, *before)), [np.triu(noise((n, m), n), -2) for n, m in zip(after, before, strict=True)]
+    np.testing.assert_allclose(
+        Separable(matrices)(values), np.einsum("czyx,iz,jy,kx->cijk", values, *matrices), rtol=1e-5
+    )

@@ -1,0 +1,40 @@
+"""The cache of compiled kernels never stops a run."""
+
+import pytest
+
+import commands
+
+KERNEL = "from mrfreg.runtime.jit import kernel\n\n@kernel\ndef twice(x):\n    return 2 * x\n"
+
+
+RUN = "from doubling import twice; print(twice(21), sum(twice.stats.cache_hits.values()))"
+
+
+@pytest.fixture
+def run(tmp_path):
+    (tmp_path / "doubling.py").write_text(KERNEL)
+
+    def run(before=""):
+        done = commands.python(f"{before}\n{RUN}", cwd=tmp_path, environment={"NUMBA_CACHE_DIR": str(tmp_path / "c")})
+        assert done.stderr == ""
+        answer, hits = done.stdout.split()
+        assert answer == "42"
+        return "loaded" if int(hits) else "compiled"
+
+    return run
+
+
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+def test_a_damaged_cache_is_made_again(run, tmp_path, pattern):
+    assert run() == "compiled"
+    (file,) = tmp_path.rglob(pattern)
+    for damaged in (b"", file.read_bytes()[:-40], bytes(file.stat().st_size)):
+        file.write_bytes(damaged)
+        assert run() == "compiled"
+    assert run() == "loaded"
+
+
+@pytest.mark.parametrize("call", ["mkdir", "replace"])
+def test_a_run_goes_on_where_no_folder_can_be_made_or_no_file_finished(run, tmp_path, call):
+    assert run(f"import os\ndef refuse(*_): raise OSError(30, 'Read-only')\nos.{call} = refuse") == "compiled"
+    assert list(tmp_path.rglob("*.nb?")) == []
