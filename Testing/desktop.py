@@ -28,7 +28,7 @@ class Application:
         levels = [log.data(log.index(row, _LEVEL_COLUMN)) for row in range(log.logEntryCount())]
         problems = [log.logEntryDescription(row) for row, level in enumerate(levels) if level not in ("Debug", "Info")]
         log.clear()
-        return [text for text in problems if text.strip()]  # Slicer logs a blank line when it redirects its output
+        return host.without_slicers_own(problems)
 
     def close(self):
         self.scene.Clear(0)

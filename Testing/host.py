@@ -29,6 +29,11 @@ def script_dialogs(qt):
     qt.QFileDialog = types.SimpleNamespace(**dict.fromkeys(dialogs, lambda *_: str(answers.pop(0))))
 
 
+def without_slicers_own(messages):
+    """Slicer logs a blank line when it redirects its output, and an error on loading any scene with an oblique view."""
+    return [text for text in messages if text.strip() and "invalid orientation preset name: Reformat" not in text]
+
+
 def forget():
     for pending in (questions, replies, answers, problems):
         pending.clear()

@@ -140,7 +140,7 @@ class Application:
         from_vtk, self._noise = self.log.GetOutput()[self._noise :].strip(), len(self.log.GetOutput())
         from_python = [record.getMessage() for record in self._records.buffer]
         self._records.flush()
-        return [*from_python, *filter(None, [from_vtk])]
+        return host.without_slicers_own([*from_python, *from_vtk.split("\n\n")])
 
     def close(self):
         for widget in widgets.alive:

@@ -41,6 +41,7 @@ def test_a_transform_is_still_tied_to_its_report():
     assert result.settings.as_dict().items() >= report["settings"].items()
 
 
+@pytest.mark.filterwarnings("ignore::mrfreg.DoubtfulResult")  # the slices are so coarse that a second pose fits
 def test_a_prior_guides_as_it_did():
     result = mrfreg.register("scans/0.nrrd", "scans/3.nrrd", "preset.json", prior="prior.npz")
     assert result.to_moving(POINTS) == pytest.approx(np.array(EXPECTED["with_prior"]), abs=1.0)
