@@ -29,9 +29,15 @@ def script_dialogs(qt):
     qt.QFileDialog = types.SimpleNamespace(**dict.fromkeys(dialogs, lambda *_: str(answers.pop(0))))
 
 
+_SLICERS_OWN = (
+    "invalid orientation preset name: Reformat",  # on loading any scene with an oblique view
+    "and vtkSlicerMarkupsLogic with priority 0 already exists",  # when a new node gets a deleted one's address
+)
+
+
 def without_slicers_own(messages):
-    """Slicer logs a blank line when it redirects its output, and an error on loading any scene with an oblique view."""
-    return [text for text in messages if text.strip() and "invalid orientation preset name: Reformat" not in text]
+    """Slicer also logs a blank line when it redirects its output."""
+    return [text for text in messages if text.strip() and not any(known in text for known in _SLICERS_OWN)]
 
 
 def forget():

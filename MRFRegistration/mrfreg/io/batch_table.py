@@ -76,7 +76,7 @@ def _records(text: str, path: Path) -> Iterator[tuple[dict[str, str], str]]:
         cells = [cell.strip().strip('"\u201c\u201d') for cell in line]
         if any(cells) and _names(cells) != header and not (cells[0].startswith("#") and not any(cells[1:])):
             problem = "The row has more cells than the header: quote a path that has a comma in it."
-            yield dict(zip(header, cells, strict=False)), problem * any(cells[len(header) :])
+            yield dict(zip(header, cells, strict=False)), problem if any(cells[len(header) :]) else ""
 
 
 def _names(cells: list[str]) -> list[str]:

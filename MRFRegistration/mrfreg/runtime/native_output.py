@@ -1,7 +1,9 @@
 """On a damaged file, ITK's C libraries print pages to standard error. The command line drops just that."""
 
+import ctypes
 import faulthandler
 import os
+import signal
 import sys
 import threading
 from collections.abc import Iterator
@@ -17,6 +19,9 @@ def quieten_file_calls() -> None:
     global _real_stderr
     _real_stderr = os.dup(2)
     sys.stderr = open(_real_stderr, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
+    if sys.platform == "win32":  # there a native abort would exit with 3, which says that the files were written
+        library = ctypes.CDLL("ucrtbase")
+        library.signal(int(signal.SIGABRT), library._exit)
     faulthandler.enable(_real_stderr)
 
 
