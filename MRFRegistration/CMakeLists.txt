@@ -48,7 +48,12 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/api/provenance.py
   mrfreg/api/radiographs.py
   mrfreg/api/result.py
-  mrfreg/api/transforming.py
+  mrfreg/api/structure_pairs.py
+  mrfreg/api/transforming/__init__.py
+  mrfreg/api/transforming/points.py
+  mrfreg/api/transforming/request.py
+  mrfreg/api/transforming/structures.py
+  mrfreg/api/transforming/volumes.py
   mrfreg/cli/__init__.py
   mrfreg/cli/apply.py
   mrfreg/cli/atlas.py
@@ -61,6 +66,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/cli/prior.py
   mrfreg/cli/radiographs.py
   mrfreg/cli/register.py
+  mrfreg/cli/series.py
   mrfreg/cli/terminal.py
   mrfreg/config/__init__.py
   mrfreg/config/label_levels.py
@@ -96,24 +102,51 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/groupwise/transform_store.py
   mrfreg/image/__init__.py
   mrfreg/image/box_filter.py
+  mrfreg/image/contours.py
   mrfreg/image/field_of_view.py
   mrfreg/image/grid.py
   mrfreg/image/intensity.py
+  mrfreg/image/interpolation.py
+  mrfreg/image/kinds.py
   mrfreg/image/sampling.py
   mrfreg/image/scan.py
+  mrfreg/image/segmentation.py
   mrfreg/image/separable.py
   mrfreg/io/__init__.py
   mrfreg/io/batch_table.py
   mrfreg/io/destination.py
-  mrfreg/io/dicom.py
+  mrfreg/io/dicom/__init__.py
+  mrfreg/io/dicom/choice.py
+  mrfreg/io/dicom/datasets.py
+  mrfreg/io/dicom/derived.py
+  mrfreg/io/dicom/dose.py
+  mrfreg/io/dicom/export.py
+  mrfreg/io/dicom/frames.py
+  mrfreg/io/dicom/pixels.py
+  mrfreg/io/dicom/registration.py
+  mrfreg/io/dicom/segmentation.py
+  mrfreg/io/dicom/series.py
+  mrfreg/io/dicom/stacks.py
+  mrfreg/io/dicom/structure_set.py
+  mrfreg/io/dicom/terminology.py
   mrfreg/io/folder_index.py
-  mrfreg/io/image_file.py
+  mrfreg/io/foreign_formats.py
+  mrfreg/io/identity.py
   mrfreg/io/images.py
   mrfreg/io/itk_objects.py
   mrfreg/io/itk_paths.py
+  mrfreg/io/itk_reader.py
+  mrfreg/io/itk_transform_file.py
+  mrfreg/io/limits.py
+  mrfreg/io/manifest.py
+  mrfreg/io/markups.py
+  mrfreg/io/nibabel_reader.py
+  mrfreg/io/nrrd_header.py
   mrfreg/io/outputs.py
   mrfreg/io/points.py
   mrfreg/io/priors.py
+  mrfreg/io/seg_nrrd.py
+  mrfreg/io/structures.py
   mrfreg/io/tables.py
   mrfreg/io/text.py
   mrfreg/io/transforms.py
@@ -193,6 +226,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/registration/pipeline.py
   mrfreg/registration/preparation.py
   mrfreg/registration/stage_cache.py
+  mrfreg/registration/warped_start.py
   mrfreg/regularizers/__init__.py
   mrfreg/regularizers/bending.py
   mrfreg/regularizers/jacobian.py
@@ -209,6 +243,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/runtime/arrays.py
   mrfreg/runtime/folders.py
   mrfreg/runtime/jit.py
+  mrfreg/runtime/memory.py
   mrfreg/runtime/native_output.py
   mrfreg/runtime/parallel.py
   mrfreg/runtime/pool.py
@@ -220,6 +255,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/transforms/bspline.py
   mrfreg/transforms/bspline_basis.py
   mrfreg/transforms/bspline_warp.py
+  mrfreg/transforms/composite.py
   mrfreg/transforms/deformation.py
   mrfreg/transforms/deformed_mesh.py
   mrfreg/transforms/field.py
@@ -230,6 +266,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/transforms/plain.py
   mrfreg/transforms/point_kernels.py
   mrfreg/transforms/resample.py
+  mrfreg/transforms/segments.py
   mrfreg/transforms/transform.py
   mrfreg/worker/__init__.py
   mrfreg/worker/__main__.py

@@ -9,7 +9,6 @@ import vtk
 
 from mrfreg.errors import InputError
 from mrfreg.image.grid import Image
-from mrfreg.image.intensity import looks_like_labels
 from mrfreg.transforms.plain import PlainTransform
 from mrfreg.worker import protocol
 from MRFRegistrationLib import record
@@ -56,7 +55,7 @@ def store(selection: Selection, transform: PlainTransform, outputs: protocol.Out
 def _resampled_once(node: Node, resampled: Image, selection: Selection, inverse: bool) -> Image:
     """Under a non-linear parent the worker had a resampled copy, so its answer is made again from the original."""
     to_world = space.to_world(node, selection.skipped)
-    if space.linear_part(to_world) is not None and not volumes.is_labels(node):
+    if space.linear_part(to_world) is not None:
         return resampled
     chain = vtk.vtkGeneralTransform()
     chain.PostMultiply()
@@ -64,7 +63,7 @@ def _resampled_once(node: Node, resampled: Image, selection: Selection, inverse:
         selection.transform.GetTransformToParent() if inverse else selection.transform.GetTransformFromParent()
     )
     chain.Concatenate(to_world.GetInverse())
-    return volumes.resliced(volumes.stored(node), chain, resampled.grid, volumes.is_labels(node))
+    return volumes.resliced(volumes.stored(node), chain, resampled.grid, volumes.kind_of(node))
 
 
 @dataclass(frozen=True)
@@ -84,15 +83,15 @@ def transforming(
         if not (contours := segments.seen(node, selection.skipped)):
             raise InputError("The segmentation to carry is empty.")
         inputs = protocol.Transformable(contours=list(contours.values()))
-    elif node.IsA("vtkMRMLMarkupsROINode") or node.IsA("vtkMRMLMarkupsPlaneNode"):
-        raise InputError("A box or plane does not stay one under a transform: carry points, a curve or a segment.")
+    elif markups.is_shape(node):
+        inputs = protocol.Transformable(points=markups.seen_axes(node, selection.skipped).tolist(), is_rigid=True)
     elif node.IsA("vtkMRMLMarkupsNode"):
         inputs = protocol.Transformable(points=markups.seen(node, selection.skipped).tolist())
     else:
         image = volumes.seen(node, selection.skipped)
         if image.values.ndim > 3:
             raise InputError("Only volumes with one value in each voxel can be carried.")
-        inputs = protocol.Transformable(image, volumes.is_labels(node) or looks_like_labels(image.values))
+        inputs = protocol.Transformable(image, volumes.kind_of(node))
 
     def make_copy(reply: protocol.Transformable) -> Carried:
         copy, sizes = new_node(node.GetClassName(), name), {}
@@ -103,13 +102,11 @@ def transforming(
                 sizes[segments.names(node)[key]] = segments.volume_ml(before), segments.volume_ml(after)
             copy.CreateDefaultDisplayNodes()
         elif reply.image:
-            volumes.fill(
-                copy, reply.image if reply.is_label_map else _resampled_once(node, reply.image, selection, inverse)
-            )
+            volumes.fill(copy, _resampled_once(node, reply.image, selection, inverse))
             volumes.look_like(copy, node)
         else:
             copy.CopyContent(node)
-            markups.move(copy, np.array(reply.points).reshape(-1, 3))
+            (markups.move_axes if markups.is_shape(node) else markups.move)(copy, np.array(reply.points).reshape(-1, 3))
             copy.CreateDefaultDisplayNodes()
         return Carried(copy, sizes)
 

@@ -6,6 +6,7 @@ from typing import Any
 from mrfreg.config.settings import Settings
 from mrfreg.errors import InputError
 from mrfreg.image.grid import Image
+from mrfreg.image.kinds import Kind
 from mrfreg.transforms.plain import PlainTransform
 from mrfreg.worker import protocol
 from MRFRegistrationLib.nodes import markups, segments, space, transforms, volumes
@@ -70,8 +71,6 @@ class Selection:
                 return f"The {name} is under another transform: take it out, or choose another."
             if node is not None and node in space.parents(self.fixed):
                 return f"The fixed volume is under the {name}, which is for the moving one: take it out."
-        if self.start is not None and not self.start.IsLinear():
-            return "The start must be a linear transform."
         if {self.fixed_points, self.moving_points} & {self.fixed_check_points, self.moving_check_points} - {None}:
             return "Points that steer the result cannot also check it: choose other checking points."
         return _unpaired(self.fixed_points, self.moving_points, "steering")
@@ -101,7 +100,7 @@ class Selection:
             rigid=self.rigid and self._region(self.rigid, ""),
             stiffness_map=self.stiffness_map and volumes.seen(self.stiffness_map, self.skipped),
             layers=self.layers and self._region(self.layers, ""),
-            initial=self.start and transforms.exact(self.start),
+            initial=self.start and transforms.read(self.start, volumes.seen(self.fixed).grid),
             points=self._pairs(self.fixed_points, self.moving_points),
             prior=self.prior,
         )
@@ -112,7 +111,11 @@ class Selection:
         return protocol.Checks(self._pairs(self.fixed_check_points, self.moving_check_points), self._contours())
 
     def wanted(self, field: bool, warped: bool) -> protocol.WantedOutputs:
-        return protocol.WantedOutputs(field, self.grid if warped else None)
+        return (
+            protocol.WantedOutputs(field, self.grid, volumes.kind_of(self.moving))
+            if warped
+            else protocol.WantedOutputs(field)
+        )
 
     def registration(self, settings: Settings, field: bool, warped: bool, previews: bool = False) -> protocol.Register:
         """Checks that are only half set up do not hold up a run; asking for the figures says what they lack."""
@@ -139,7 +142,7 @@ class Selection:
         if node.IsA("vtkMRMLMarkupsROINode"):
             if not any(node.GetSize()):
                 raise InputError("The region of interest chosen as a mask has not been drawn yet.")
-            return volumes.placed(markups.box(node), space.to_world(node, self.skipped), labels=True)
+            return volumes.placed(markups.box(node), space.to_world(node, self.skipped), Kind.LABELS)
         return volumes.seen(node, self.skipped)
 
     def _contours(self) -> list[protocol.Contours]:

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from mrfreg.errors import Cancelled, DoubtfulResult, InputError, Stopped
+from mrfreg.errors import Cancelled, DoubtfulResult, InputError, Notice, Stopped
 
 if TYPE_CHECKING:
     from mrfreg.api.atlases import build_atlas, segment
@@ -21,6 +21,7 @@ __all__ = [
     "Cancelled",
     "DoubtfulResult",
     "InputError",
+    "Notice",
     "Result",
     "Stopped",
     "apply",

@@ -22,6 +22,14 @@ class DoubtfulResult(UserWarning):
     """A registration finished, but may be wrong."""
 
 
+class Notice(UserWarning):
+    """Something about a file that the user should know, though the result is sound."""
+
+
+def notify(text: str) -> None:
+    warnings.warn(text, Notice, stacklevel=3)
+
+
 def warn_of(doubts: Iterable[str]) -> None:
     for doubt in doubts:
         warnings.warn(doubt, DoubtfulResult, stacklevel=3)

@@ -10,7 +10,7 @@ sys.path[0] = str(Path(__file__).parent.parent)
 
 import click
 
-from benchmark import accuracy, groups, labelling, meshes, plane_figures, rivals, robustness, speed
+from benchmark import accuracy, files, groups, labelling, meshes, plane_figures, rivals, robustness, speed
 
 commands = [
     accuracy.cases,
@@ -39,5 +39,8 @@ commands = [
     speed.kernels,
     speed.tweak,
     speed.scale,
+    files.listing,
+    files.structures,
+    files.resume,
 ]
 click.Group(commands=commands, help=__doc__)(prog_name="benchmark")

@@ -12,7 +12,7 @@ from mrfreg.io.images import read_image
 from mrfreg.registration import pipeline
 from mrfreg.registration.inputs import Inputs
 from mrfreg.transforms.bspline import BSpline
-from mrfreg.transforms.resample import resample
+from mrfreg.transforms.resample import resample_volume
 from mrfreg.transforms.transform import Transform
 
 _WEIGHTS = (0.1, 0.03), (0.02, 0.3), (0.003, 1)
@@ -35,7 +35,7 @@ def pointwise(folder, names):
         to_scan[:3, 3] = aligned.scans[0].anatomy_points.mean(0) - planes.GRID.centre + (0, 0, 15)
         bent = BSpline.through(planes.GRID, planes.ripple(planes.GRID.points()) - planes.GRID.points())
         maps = Transform(to_scan, bent), Transform(aligned.transform.matrix @ to_scan)
-        _compare_measures(*(resample(image, by, planes.GRID) for image, by in zip(images, maps, strict=True)))
+        _compare_measures(*(resample_volume(image, by, planes.GRID) for image, by in zip(images, maps, strict=True)))
 
 
 def _compare_measures(fixed, moving):

@@ -25,7 +25,8 @@ import numpy as np
 from mrfreg.image.grid import Grid, Image
 from mrfreg.transforms.transform import Transform
 from mrfreg.io.images import read_image, save_image
-from mrfreg.io.transforms import read_transform, write_transform
+from mrfreg.io.itk_transform_file import write_transform
+from mrfreg.io.transforms import read_transform
 
 stem, before = sys.argv[1], locale.setlocale(locale.LC_CTYPE)
 picture = Image(np.arange(20, dtype=np.uint8).reshape(1, 4, 5), Grid((1, 4, 5), np.eye(4)[:, [2, 1, 0, 3]]), 2)

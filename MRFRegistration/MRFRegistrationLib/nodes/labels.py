@@ -9,6 +9,7 @@ import vtk
 
 from mrfreg.errors import InputError
 from mrfreg.image.grid import Grid, Image
+from mrfreg.image.kinds import Kind
 from MRFRegistrationLib.nodes import segments, volumes
 from MRFRegistrationLib.nodes.space import Node
 
@@ -27,7 +28,7 @@ def seen(node: Node, names: Mapping[int, str], grid: Grid) -> Image:
         return volumes.seen(node)
     values, value_of = np.zeros(grid.shape, np.uint16), {name: value for value, name in names.items()}
     for key, image in sorted(segments.seen(node).items(), key=lambda item: -segments.volume_ml(item[1])):
-        inside = volumes.resliced(image, vtk.vtkTransform(), grid, labels=True).values > 0
+        inside = volumes.resliced(image, vtk.vtkTransform(), grid, Kind.LABELS).values > 0
         values[inside] = value_of[segments.names(node)[key]]
     return Image(values, grid)
 
@@ -38,7 +39,7 @@ def combined(node: Node, grid: Grid) -> tuple[Image, Callable[[Node, Image], Non
         return volumes.seen(node), volumes.fill
     values, masks = np.zeros(grid.shape, np.uint16), {}
     for key, image in segments.seen(node).items():
-        masks[key] = np.nonzero(volumes.resliced(image, vtk.vtkTransform(), grid, labels=True).values)
+        masks[key] = np.nonzero(volumes.resliced(image, vtk.vtkTransform(), grid, Kind.LABELS).values)
         values[masks[key]] = values.max() + 1 + np.unique(values[masks[key]], return_inverse=True)[1]
     members = {key: np.unique(values[mask]) for key, mask in masks.items()}
 

@@ -29,6 +29,30 @@ def move(node: Node, points: Array) -> None:
             node.SetNthControlPointPosition(n, *(space.SIGNS * np.asarray(point)).tolist())
 
 
+def is_shape(node: Node) -> bool:
+    """A box or a plane, which can move only as a whole."""
+    return bool(node.IsA("vtkMRMLMarkupsROINode") or node.IsA("vtkMRMLMarkupsPlaneNode"))
+
+
+def seen_axes(node: Node, skipped: Collection[Node] = ()) -> Array:
+    """A shape's centre, and a step from there along each of the node's axes, in LPS under its parent transforms."""
+    return np.asarray(space.SIGNS * space.transformed(space.to_world(node, skipped), _axes(node)))
+
+
+def move_axes(node: Node, points: Array) -> None:
+    """Turns and shifts a shape so that the points of `seen_axes` come to these LPS positions."""
+    points, motion = space.SIGNS * points, np.eye(4)
+    motion[:3, :3] = (points[1:] - points[0]).T
+    motion[:3, 3] = points[0] - motion[:3, :3] @ _axes(node)[0]
+    node.ApplyTransformMatrix(slicer.util.vtkMatrixFromArray(motion))
+
+
+def _axes(node: Node) -> Array:
+    centre = [0.0] * 3
+    node.GetCenter(centre)
+    return np.asarray(centre + np.vstack([np.zeros(3), np.eye(3)]))
+
+
 def box(node: Node) -> Image:
     """A region of interest, without its parent transforms, as voxels that fill it exactly."""
     count = 16

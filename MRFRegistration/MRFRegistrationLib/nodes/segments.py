@@ -9,6 +9,7 @@ import vtk
 
 from mrfreg.errors import InputError
 from mrfreg.image.grid import Grid, Image, map_points
+from mrfreg.image.kinds import Kind
 from MRFRegistrationLib.nodes import space, volumes
 from MRFRegistrationLib.nodes.space import Node
 
@@ -27,7 +28,7 @@ def seen(node: Node, skipped: Collection[Node] = ()) -> dict[str, Image]:
     for key in names(node):
         segment = segmentation.GetSegment(key)
         if (image := _read(segment.GetRepresentation(LABELMAP), segment.GetLabelValue())) is not None:
-            images[key] = volumes.placed(image, space.to_world(node, skipped), labels=True)
+            images[key] = volumes.placed(image, space.to_world(node, skipped), Kind.LABELS)
     return images
 
 
@@ -43,7 +44,7 @@ def merged(node: Node, key: str, skipped: Collection[Node] = ()) -> Image:
     grid = images[0].grid.window(first, np.rint(index.max(0)) - first + 1)
     union = np.zeros(grid.shape, np.uint16)
     for number, image in enumerate(images, 1):
-        union[volumes.resliced(image, vtk.vtkTransform(), grid, labels=True).values > 0] = number
+        union[volumes.resliced(image, vtk.vtkTransform(), grid, Kind.LABELS).values > 0] = number
     return Image(union, grid)
 
 

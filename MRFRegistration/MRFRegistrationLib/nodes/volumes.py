@@ -9,7 +9,7 @@ import vtk
 
 from mrfreg.errors import InputError
 from mrfreg.image.grid import Grid, Image, map_points
-from mrfreg.image.intensity import background
+from mrfreg.image.kinds import KIND_OF_MODALITY, Kind, kind_of_values
 from mrfreg.worker import exchange
 from MRFRegistrationLib.nodes import space
 from MRFRegistrationLib.nodes.space import Node
@@ -36,9 +36,9 @@ def seen(node: Node, skipped: Collection[Node] = ()) -> Image:
     """A volume as it is seen, under its parent transforms."""
     image, to_world = stored(node), space.to_world(node, skipped)
     if space.linear_part(to_world) is not None:
-        return placed(image, to_world, is_labels(node))
+        return placed(image, to_world, Kind.QUANTITY)  # nothing is resampled, so the kind does not matter
     key = exchange.digest(image), is_labels(node), *(part.GetMTime() for part in space.chain(node, skipped))
-    _resampled[key] = _resampled.pop(key) if key in _resampled else placed(image, to_world, is_labels(node))
+    _resampled[key] = _resampled.pop(key) if key in _resampled else placed(image, to_world, kind_of(node))
     for old in list(_resampled)[:-_KEPT]:
         del _resampled[old]
     return _resampled[key]
@@ -59,17 +59,31 @@ def is_labels(node: Node) -> bool:
     return bool(node.IsA("vtkMRMLLabelMapVolumeNode"))
 
 
-def placed(image: Image, to_world: Any, labels: bool) -> Image:
+def kind_of(node: Node) -> Kind:
+    """By the node's class, or what DICOM said of it; otherwise by its values."""
+    hierarchy = node.GetScene().GetSubjectHierarchyNode()
+    item = hierarchy.GetItemByDataNode(node)
+    modality = hierarchy.GetItemAttribute(item, "DICOM.Modality") if item else ""
+    if is_labels(node):
+        return Kind.LABELS
+    if node.GetAttribute("DicomRtImport.DoseVolume"):
+        return Kind.DOSE
+    if (values := stored(node).values).ndim > 3:
+        return Kind.VECTORS
+    return KIND_OF_MODALITY.get(modality) or kind_of_values(values, 2 if len(values) == 1 else 3)
+
+
+def placed(image: Image, to_world: Any, kind: Kind) -> Image:
     """A linear transform changes only the geometry. Any other resamples onto a grid that holds the whole image."""
     if (matrix := space.linear_part(to_world)) is not None:
         return Image(image.values, Grid(image.grid.shape, space.FLIP @ matrix @ space.FLIP @ image.grid.matrix))
     lattice = image.grid.lattice(9)
     index = map_points(image.grid.inverse, space.SIGNS * space.transformed(to_world, space.SIGNS * lattice))
     first, last = np.floor(index.min(0) + 0.25), np.ceil(index.max(0) - 0.25)
-    return resliced(image, to_world.GetInverse(), image.grid.window(first, last - first + 1), labels)
+    return resliced(image, to_world.GetInverse(), image.grid.window(first, last - first + 1), kind)
 
 
-def resliced(image: Image, to_image: Any, grid: Grid, labels: bool) -> Image:
+def resliced(image: Image, to_image: Any, grid: Grid, kind: Kind) -> Image:
     """`image` on `grid`, where the VTK transform `to_image` takes the grid's RAS points to the image's."""
     chain = vtk.vtkGeneralTransform()
     chain.PostMultiply()
@@ -80,8 +94,8 @@ def resliced(image: Image, to_image: Any, grid: Grid, labels: bool) -> Image:
     reslice = vtk.vtkImageReslice()
     reslice.SetInputData(space.image_data(image.values))
     reslice.SetResliceTransform(chain)
-    reslice.SetInterpolationMode(vtk.VTK_RESLICE_NEAREST if labels else vtk.VTK_RESLICE_LINEAR)
-    reslice.SetBackgroundLevel(0 if labels or image.values.ndim > 3 else background(image.values))
+    reslice.SetInterpolationMode(vtk.VTK_RESLICE_NEAREST if kind is Kind.LABELS else vtk.VTK_RESLICE_LINEAR)
+    reslice.SetBackgroundLevel(kind.fill(image.values))
     reslice.SetOutputOrigin(0, 0, 0)
     reslice.SetOutputSpacing(1, 1, 1)
     reslice.SetOutputExtent([end for count in grid.shape[::-1] for end in (0, count - 1)])

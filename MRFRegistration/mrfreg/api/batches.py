@@ -1,5 +1,6 @@
 """Many pairs from a table. One failure does not stop the rest, and a rerun resumes."""
 
+import glob
 import hashlib
 import warnings
 from collections.abc import Iterable, Mapping
@@ -14,10 +15,12 @@ from mrfreg.api import pairs
 from mrfreg.api.result import Result
 from mrfreg.config import presets
 from mrfreg.config.settings import Settings
-from mrfreg.errors import Cancelled, DoubtfulResult, InputError
+from mrfreg.errors import Cancelled, DoubtfulResult, InputError, Notice
 from mrfreg.io import destination, folder_index, outputs
 from mrfreg.io.batch_table import CHECKS, Row, read_rows
-from mrfreg.io.tables import write_table
+from mrfreg.io.dicom import is_dicom
+from mrfreg.io.structures import split_names
+from mrfreg.io.tables import has_columns, write_table
 from mrfreg.runtime.pool import Pool
 from mrfreg.runtime.progress import Listener, Progress
 
@@ -68,14 +71,22 @@ def batch(
     """
     folder, rows = Path(output).absolute(), read_rows(Path(table))
     usual = presets.resolve(preset, settings, model, measure)
-    wanted, sources = outputs.chosen(write), {Path(table), *(path for row in rows for path in row.files.values())}
+    wanted = outputs.chosen(write)
+    sources = destination.Sources({Path(table), *(path for row in rows for path in row.files.values())})
     destination.check(folder, [SUMMARY], sources)
+    columns = [column.name for column in fields(Entry)]
+    if (folder / SUMMARY).exists() and not has_columns(folder / SUMMARY, columns):
+        raise InputError(f"The output would overwrite {folder / SUMMARY}, which is no batch's: choose another folder.")
 
     def task(row: Row) -> tuple[Row, Settings, Path, list[str]]:
         is_named = row.preset.lower() in presets.NAMES or "." not in row.preset
         row_preset = row.preset if is_named else Path(table).parent / row.preset
         try:
-            destination.check(folder / row.folder, [file for name in wanted for file in outputs.FILES[name]], sources)
+            destination.check(
+                folder / row.folder,
+                [file for name in wanted if name != "series" for file in outputs.FILES[name]],
+                sources,
+            )
             return (
                 row,
                 presets.resolve(row_preset, settings, model, measure) if row_preset else usual,
@@ -102,7 +113,7 @@ def batch(
                 Progress(progress, f"Pair {min(done + 1, len(rows))} of {len(rows)}").report(done / len(rows))
         finally:
             with destination.staged(folder) as scratch:
-                write_table(scratch / SUMMARY, [column.name for column in fields(Entry)], map(astuple, entries))
+                write_table(scratch / SUMMARY, columns, map(astuple, entries))
     return entries
 
 
@@ -114,12 +125,16 @@ def _run(row: Row, settings: Settings, folder: Path, write: list[str]) -> Entry:
         if earlier := _finished(folder, digest):
             return earlier
         files: dict[str, Any] = {key: path for key, path in row.files.items() if key not in CHECKS}
+        series: dict[str, Any] = row.series
         checks: dict[str, Any] = {key.replace("check_", ""): path for key, path in row.files.items() if key in CHECKS}
-        with warnings.catch_warnings(action="ignore", category=DoubtfulResult):
-            result = pairs.register(preset=settings, **files)
-            result = pairs.evaluate(files["fixed"], files["moving"], result, **checks) if checks else result
-        (folder / "batch.json").unlink(missing_ok=True)
-        entry, written = _entry(result), [path.name for path in result.save(folder, write)]
+        with warnings.catch_warnings(record=True, action="always", category=Notice) as raised:
+            warnings.simplefilter("ignore", DoubtfulResult)
+            result = pairs.register(preset=settings, **files, **series)
+            result = pairs.evaluate(files["fixed"], files["moving"], result, **checks, **series) if checks else result
+        if (folder / "batch.json").is_file():  # an interrupted write must not pass for the earlier, finished one
+            folder_index.write_index(folder, "batch", {"digest": ""})
+        entry = _entry(result, [str(one.message) for one in raised if one.category is Notice])
+        written = [path.name for path in result.save(folder, write)]
         folder_index.write_index(folder, "batch", {"digest": digest, "files": written, "entry": asdict(entry)})
         return entry
     except Cancelled:
@@ -134,26 +149,38 @@ def _run(row: Row, settings: Settings, folder: Path, write: list[str]) -> Entry:
 
 
 def _digest(row: Row, settings: Settings, write: list[str]) -> str:
-    total = hashlib.sha256(repr((settings.as_dict(), write)).encode())
+    stated = {key: value for key, value in settings.as_dict().items() if key != "subjects"}
+    total = hashlib.sha256(repr((stated, write, *row.series.items())).encode())
     for key, path in row.files.items():
         total.update(key.encode())
-        beside = path.parent.glob(f"{path.stem}.*") if path.suffix.lower() in (".mhd", ".nhdr", ".hdr") else [path]
-        for file in filter(Path.is_file, sorted(path.iterdir() if path.is_dir() else beside)):
-            with file.open("rb") as stream:
+        file, names = split_names(path)
+        total.update("#".join(names).encode())
+        for part in _files_read_for(Path(file)):
+            with part.open("rb") as stream:
                 total.update(hashlib.file_digest(stream, "sha256").digest())
     return total.hexdigest()
+
+
+def _files_read_for(path: Path) -> list[Path]:
+    if path.is_dir() or is_dicom(path):
+        from mrfreg.io.dicom.export import files_of
+
+        return files_of(path) if path.is_dir() else [path, *filter(is_dicom, files_of(path))]
+    has_partner = path.name.lower().endswith((".mhd", ".nhdr", ".hdr", ".img", ".img.gz"))
+    beside = path.parent.glob(f"{glob.escape(Path(path.name.removesuffix('.gz')).stem)}.*") if has_partner else [path]
+    return sorted(filter(Path.is_file, beside))
 
 
 def _finished(folder: Path, digest: str) -> Entry | None:
     try:
         with folder_index.reading_index(folder, "batch") as index:
-            is_whole = index["digest"] == digest and all((folder / name).is_file() for name in index["files"])
+            is_whole = index["digest"] == digest and all((folder / name).exists() for name in index["files"])
             return Entry(**index["entry"]) if is_whole else None
     except InputError:
         return None
 
 
-def _entry(result: Result) -> Entry:
+def _entry(result: Result, notices: list[str]) -> Entry:
     metrics = result.figures
     deformation, landmarks, structures = (
         metrics.get("deformation_mm"),
@@ -162,7 +189,7 @@ def _entry(result: Result) -> Entry:
     )
     return Entry(
         status="doubtful" if result.doubts else "sound",
-        message=" ".join(result.doubts),
+        message=" ".join(dict.fromkeys([*result.doubts, *notices])),
         shift_mm=round(float(np.linalg.norm(metrics["linear"]["shift_lps_mm"])), 3),
         deformation_mm=round(deformation["mean"], 3) if deformation else None,
         landmarks_mm=round(landmarks["mean"], 3) if landmarks else None,

@@ -14,11 +14,12 @@ from mrfreg.groupwise.members import named_doubts, scans_of
 from mrfreg.groupwise.template import OutlierScore
 from mrfreg.groupwise.transform_store import TransformStore
 from mrfreg.io import destination, folder_index, itk_objects
-from mrfreg.io.images import ImageSource, read_image, save_image, suffix_for
-from mrfreg.io.transforms import write_transform
+from mrfreg.io.images import ImageSource, SeriesChoice, save_image, suffix_for
+from mrfreg.io.itk_transform_file import write_transform
+from mrfreg.io.structures import read_label_map
 from mrfreg.runtime.pool import Pool
 from mrfreg.runtime.progress import Listener, Progress
-from mrfreg.transforms.resample import resample
+from mrfreg.transforms.resample import resample_volume
 
 Folder = str | PathLike[str]
 
@@ -82,9 +83,9 @@ def congeal(
         group = congealing.congeal(listed, resolved, scheme, pool, Progress(progress))
     dimension = group.template.dimension
     if output:
-        with destination.staged(Path(output)) as scratch:
-            for name, transform in zip(names, group.transforms, strict=True):
-                write_transform(transform, dimension, scratch / name)
+        with destination.staged_results(Path(output)) as scratch:
+            for name, transform, score in zip(names, group.transforms, group.scores, strict=True):
+                write_transform(transform, dimension, scratch / name, score.doubts)
             for name, mean in (("mean", group.after), ("mean_before", group.before)):
                 save_image(mean, scratch / (name + suffix_for(mean.grid)))
             doubtful = folder_index.doubtful(group.transforms, (one.doubts for one in group.scores))
@@ -114,9 +115,9 @@ def join_group(group: Folder, images: Sequence[ImageSource], *, progress: Listen
     if taken := [name for name in names if (folder / name).exists()]:
         raise InputError(f"The group already has {taken[0]}: rename the new image if it is another one.")
     transforms, scores = congealing.join(template, scans, Progress(progress))
-    with destination.staged(folder) as scratch:
-        for name, transform in zip(names, transforms, strict=True):
-            write_transform(transform, template.dimension, scratch / name)
+    with destination.staged_results(folder) as scratch:
+        for name, transform, score in zip(names, transforms, scores, strict=True):
+            write_transform(transform, template.dimension, scratch / name, score.doubts)
         doubtful |= folder_index.doubtful(transforms, (one.doubts for one in scores))
         group_folder.write_group(scratch, template, earlier + scores, doubtful)
     return GroupResult.of(transforms, scores, template.dimension, first=len(earlier) + 1)
@@ -170,12 +171,15 @@ class SequenceResult:
 
     def carry(self, labels: ImageSource, drawn_on: int, frame: int) -> sitk.Image:
         """A label map of the frame `drawn_on`, carried to another."""
-        return itk_objects.of_image(self._motion.resample_labels(read_image(labels, "label map"), drawn_on, frame))
+        return itk_objects.of_image(
+            self._motion.resample_labels(read_label_map(labels, "label map", self._motion.grid), drawn_on, frame)
+        )
 
 
 def register_sequence(
     sequence: ImageSource | Sequence[ImageSource], output: Folder | None = None,
-    preset: presets.PresetSource = "general", *, reference: int | str = 0, labels: ImageSource | None = None,
+    preset: presets.PresetSource = "general", *, series: SeriesChoice = None, reference: int | str = 0,
+     labels: ImageSource | None = None,
     labels_frame: int | None = None, warped: bool = False, model: str | None = None, measure: str | None = None,
     settings: Mapping[str, object] | None = None, processes: int | None = None, scheduler: str | None = None,
     progress: Listener | None = None,
@@ -183,9 +187,10 @@ def register_sequence(
     """Aligns every frame of a sequence to one of them, or to their mean.
 
     Args:
-        sequence: A 4D image, or one image for each frame.
+        sequence: A 4D image, a DICOM export of phases or echoes, or one image for each frame.
         output: A folder for the transforms, and for any label maps and warped frames.
         preset: A preset's name, the path of a preset file or `report.json`, or a result's `settings`.
+        series: In an export of several sequences: a number, a UID or part of a description.
         reference: The number of a frame, counted from 0, or "mean".
         labels: A label map of one frame, to be written for every frame.
         labels_frame: The frame that `labels` was drawn on. By default the reference.
@@ -203,9 +208,9 @@ def register_sequence(
     Example:
         >>> motion = mrfreg.register_sequence("breathing.nii.gz", "motion", "breathing", labels="tumour.nrrd")
     """
-    resolved, listed = presets.resolve(preset, settings, model, measure), image_lists.read_frames(sequence)
+    resolved, listed = presets.resolve(preset, settings, model, measure), image_lists.read_frames(sequence, series)
     fixed = sequences.reference_frame(reference, len(listed))
-    contours = None if labels is None else read_image(labels, "label map")
+    contours = None if labels is None else read_label_map(labels, "label map", listed[0].grid)
     drawn_on = 0 if contours is None else sequences.frame_of(contours, labels_frame, fixed, listed)
     numbers, suffix = [f"{n:0{len(str(len(listed) - 1))}}" for n in range(len(listed))], suffix_for(listed[0].grid)
     kinds = {"transforms": ".h5"} | {
@@ -219,13 +224,15 @@ def register_sequence(
     with Pool(processes, scheduler) as pool:
         motion = sequences.follow(listed, fixed, resolved, pool, Progress(progress))
     if output:
-        with destination.staged(Path(output)) as scratch:
+        with destination.staged_results(Path(output)) as scratch:
             for n, (number, transform) in enumerate(zip(numbers, motion.transforms, strict=True)):
-                write_transform(transform, motion.dimension, scratch / "transforms" / f"{number}.h5")
+                write_transform(transform, motion.dimension, scratch / "transforms" / f"{number}.h5", motion.doubts[n])
                 if contours:
                     save_image(motion.resample_labels(contours, drawn_on, n), scratch / "labels" / (number + suffix))
                 if warped:
-                    save_image(resample(listed[n], transform, motion.grid), scratch / "warped" / (number + suffix))
+                    save_image(
+                        resample_volume(listed[n], transform, motion.grid), scratch / "warped" / (number + suffix)
+                    )
             if motion.mean:
                 save_image(motion.mean, scratch / f"mean{suffix}")
             facts = {"reference": "mean" if fixed is None else fixed, "doubts": motion.doubts}

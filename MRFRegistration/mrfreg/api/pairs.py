@@ -3,16 +3,20 @@
 from collections.abc import Mapping
 from os import PathLike
 
-from mrfreg.api.provenance import Run, mapping_of, run_behind
+from mrfreg.api.provenance import read_given
 from mrfreg.api.result import Result
+from mrfreg.api.structure_pairs import paired_structures
 from mrfreg.config import presets
+from mrfreg.config.settings import Settings
 from mrfreg.errors import InputError, warn_of
 from mrfreg.evaluation import failure_checks, metrics
 from mrfreg.image.grid import Image
-from mrfreg.io.images import ImageSource, read_image
+from mrfreg.io.identity import OTHER_PATIENT
+from mrfreg.io.images import ImageSource, SeriesChoice, Volume, read_volume
 from mrfreg.io.points import PointSource, read_points
 from mrfreg.io.priors import read_prior
-from mrfreg.io.transforms import TransformSource, read_transform
+from mrfreg.io.structures import read_regions, split_names
+from mrfreg.io.transforms import TransformSource, read_stored_transform
 from mrfreg.registration import pipeline
 from mrfreg.registration.constraints.landmarks import PointPairs
 from mrfreg.registration.inputs import Inputs
@@ -31,6 +35,8 @@ def register(
     measure: str | None = None,
     solver: str | None = None,
     settings: Mapping[str, object] | None = None,
+    fixed_series: SeriesChoice = None,
+    moving_series: SeriesChoice = None,
     initial: TransformSource | None = None,
     fixed_mask: ImageSource | None = None,
     moving_mask: ImageSource | None = None,
@@ -48,14 +54,15 @@ def register(
     """Aligns `moving` to `fixed`. Bad input raises `InputError`, and each doubt is also a `DoubtfulResult` warning.
 
     Args:
-        fixed, moving: Each an image file, a folder of DICOM files or a SimpleITK image, in 2D or 3D.
+        fixed, moving: Each an image file, a DICOM file or folder, or a SimpleITK image, in 2D or 3D.
         preset: A preset's name, the path of a preset file or `report.json`, or a result's `settings`.
         model: "translation", "rigid", "similarity", "affine", "bspline" or "mesh", in place of the preset's.
         measure: A similarity measure's name, in place of the preset's.
         solver: The name of the labelling's MRF solver, in place of the preset's.
         settings: Changes to the preset by key, as in `{"stiffness": 2}`; see docs/settings.md.
-        initial: A linear transform to start from, fixed to moving, as a file or a SimpleITK transform.
-        fixed_mask, moving_mask: Images on any grid. Only their non-zero voxels count.
+        fixed_series, moving_series: In a DICOM export of several series: a number, a UID or part of a description.
+        initial: Any transform to start from, fixed to moving, as a file or a SimpleITK transform.
+        fixed_mask, moving_mask: Images or structures on any grid. Only their non-zero voxels count.
         fixed_ignore, moving_ignore: Images on any grid. Their non-zero voxels do not count.
         rigid: A label map on the fixed scan. Each structure in it moves without bending.
         stiffness_map: An image on the fixed scan whose values, from 0.001 to 1000, multiply the stiffness.
@@ -77,25 +84,32 @@ def register(
     given = fixed_mask, moving_mask, fixed_ignore, moving_ignore, rigid, stiffness_map, layers
     maps = dict(zip(Inputs.MAPS, given, strict=True))
     with using_threads(threads):
-        images = _read_pair(fixed, moving)
+        volumes, images = _read_pair((fixed, fixed_series), (moving, moving_series))
+        identities = volumes[0].identity, volumes[1].identity
         inputs = Inputs(
             *images,
-            **{name: read_image(source, Inputs.MAPS[name]) for name, source in maps.items() if source is not None},
-            initial=None if initial is None else read_transform(initial, "initial transform"),
+            **{
+                name: read_regions(source, Inputs.MAPS[name], volumes[name.startswith("moving")])
+                for name, source in maps.items()
+                if source is not None
+            },
+            initial=None
+            if initial is None
+            else read_stored_transform(initial, "initial transform", *identities).transform,
             points=_point_pairs(fixed_points, moving_points, images[0].dimension),
             prior=None if prior is None else read_prior(prior),
         )
         outcome = pipeline.register(inputs, resolved, progress)
-    warn_of(outcome.doubts)
-    sources = fixed, moving, initial, *maps.values(), fixed_points, moving_points, prior
+    warn_of(doubts := (*_check_patients(volumes, resolved), *outcome.doubts))
     return Result(
         images,
         outcome.scans,
         outcome.transform,
-        outcome.doubts,
+        doubts,
         outcome.settings,
         metrics.Checks(guidance=tuple(inputs.guidance), layers=inputs.layers),
-        sources=sources,
+        sources=_files(fixed, moving, initial, *maps.values(), fixed_points, moving_points, prior),
+        stacks=(volumes[0].stack, volumes[1].stack),
     )
 
 
@@ -104,6 +118,8 @@ def evaluate(
     moving: ImageSource,
     transform: TransformSource | Result,
     *,
+    fixed_series: SeriesChoice = None,
+    moving_series: SeriesChoice = None,
     fixed_points: PointSource | None = None,
     moving_points: PointSource | None = None,
     fixed_labels: ImageSource | None = None,
@@ -116,8 +132,9 @@ def evaluate(
     Args:
         fixed, moving: The two scans, as for `register`.
         transform: From fixed to moving: a result, a transform or field file, or a SimpleITK transform.
+        fixed_series, moving_series: In a DICOM export of several series: a number, a UID or part of a description.
         fixed_points, moving_points: Matching points, as files or arrays (n, 3) in LPS millimetres.
-        fixed_labels, moving_labels: Label maps in which equal values mark the same structure.
+        fixed_labels, moving_labels: Segmentations or structure sets, which pair up by name, or label maps, by value.
         layers: The regions that were free to slide. Folds are counted only within them.
         reverse: The transform from registering the scans the other way round.
 
@@ -131,33 +148,49 @@ def evaluate(
     """
     if (fixed_labels is None) != (moving_labels is None):
         raise InputError("Label maps come in pairs: give both the fixed and the moving one.")
-    structures = []
-    if fixed_labels is not None and moving_labels is not None:
-        structures.append(
-            metrics.Structures(
-                read_image(fixed_labels, "fixed label map"), read_image(moving_labels, "moving label map")
-            )
-        )
-    mapping, images = mapping_of(transform), _read_pair(fixed, moving)
-    points = _point_pairs(fixed_points, moving_points, images[0].dimension)
-    scans = prepare(images[0], "fixed"), prepare(images[1], "moving")
-    run = run_behind(transform, mapping) or Run(tuple(failure_checks.check_foreign(*scans, mapping)))
-    regions = run.layers if layers is None else read_image(layers, "map of layers")
+    volumes, images = _read_pair((fixed, fixed_series), (moving, moving_series))
+    identities = volumes[0].identity, volumes[1].identity
+    stored, run = read_given(transform, *identities)
+    mapping, scans = stored.transform, (prepare(images[0], "fixed"), prepare(images[1], "moving"))
+    doubts = [*run.doubts, *_check_patients(volumes, run.settings)]
+    if run.settings is None:
+        doubts += failure_checks.check_foreign(*scans, mapping)
     checks = metrics.Checks(
-        points, tuple(structures), None if reverse is None else mapping_of(reverse), run.guidance, regions
+        _point_pairs(fixed_points, moving_points, images[0].dimension),
+        ()
+        if fixed_labels is None or moving_labels is None
+        else paired_structures((fixed_labels, moving_labels), volumes),
+        None if reverse is None else read_given(reverse, *identities[::-1], role="reverse transform")[0].transform,
+        run.guidance,
+        run.layers if layers is None else read_regions(layers, "map of layers", volumes[0]),
     )
-    sources = fixed, moving, transform, fixed_points, moving_points, fixed_labels, moving_labels, layers, reverse
-    return Result(images, scans, mapping, run.doubts, run.settings, checks, sources=sources)
+    sources = _files(
+        fixed, moving, transform, fixed_points, moving_points, fixed_labels, moving_labels, layers, reverse
+    )
+    return Result(
+        images, scans, mapping, tuple(dict.fromkeys(doubts)), run.settings, checks, run.verdict, sources,
+        (volumes[0].stack, volumes[1].stack), stored.path,
+    )  # fmt: skip
 
 
-def _read_pair(fixed: ImageSource, moving: ImageSource) -> tuple[Image, Image]:
-    sources, images = ((fixed, "fixed image"), (moving, "moving image")), dict[int, Image]()
+def _read_pair(*sources: tuple[ImageSource, SeriesChoice]) -> tuple[tuple[Volume, Volume], tuple[Image, Image]]:
+    """As they were stored, and with one value in each voxel."""
+    roles, volumes = ("fixed image", "moving image"), dict[int, Volume]()
 
     def read(start: int, stop: int) -> None:
-        images.update({number: read_image(*sources[number]) for number in range(start, stop)})
+        volumes.update({n: read_volume(sources[n][0], roles[n], sources[n][1]) for n in range(start, stop)})
 
     run_slabs(read, len(sources))
-    return images[0], images[1]
+    return (volumes[0], volumes[1]), (volumes[0].scalar(roles[0]), volumes[1].scalar(roles[1]))
+
+
+def _check_patients(volumes: tuple[Volume, Volume], settings: Settings | None) -> list[str]:
+    is_one_patient = settings is None or settings.subjects == "same"
+    return [OTHER_PATIENT] if is_one_patient and volumes[0].identity.is_other_patient(volumes[1].identity) else []
+
+
+def _files(*sources: object) -> tuple[object, ...]:
+    return tuple(split_names(source)[0] for source in sources if isinstance(source, str | PathLike))
 
 
 def _point_pairs(fixed: PointSource | None, moving: PointSource | None, dimension: int) -> PointPairs | None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
-from mrfreg.api.provenance import mapping_of, run_behind
+from mrfreg.api.provenance import read_given
 from mrfreg.api.result import Result
 from mrfreg.errors import InputError
 from mrfreg.io import destination
@@ -42,10 +42,10 @@ def learn_prior(
     destination.check(path.parent, [path.name], [fixed, *examples])
 
     def sound(number: int, example: TransformSource | Result) -> Transform:
-        mapping = mapping_of(example)
-        if (run := run_behind(example, mapping)) and run.doubts:
-            raise InputError(f"Example {number} is doubtful, so leave it out: {run.doubts[0]}")
-        return mapping
+        stored, run = read_given(example)
+        if doubts := run.doubts_and_rejection:
+            raise InputError(f"Example {number} is doubtful, so leave it out: {doubts[0]}")
+        return stored.transform
 
     scan = prepare(read_image(fixed, "fixed image"), "fixed")
     write_prior(prior_learning.learn(scan, map(sound, itertools.count(1), examples), grid_spacing_mm), path)

@@ -1,43 +1,63 @@
 """A transform given as a result, an ITK object or a file, and what is known of the run that made it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-
-import SimpleITK as sitk
 
 from mrfreg.api.result import Result
 from mrfreg.config import presets
 from mrfreg.config.settings import Settings
+from mrfreg.evaluation.report import Verdict
 from mrfreg.image.grid import Image
 from mrfreg.io.folder_index import doubts_about
-from mrfreg.io.text import read_json
-from mrfreg.io.transforms import TransformSource, read_transform
-from mrfreg.transforms.transform import Transform
+from mrfreg.io.identity import UNKNOWN, Identity
+from mrfreg.io.manifest import Manifest, TransformRecord, read_report
+from mrfreg.io.transforms import StoredTransform, TransformSource, read_stored_transform
 
 
 @dataclass(frozen=True)
 class Run:
-    doubts: tuple[str, ...]
+    doubts: tuple[str, ...] = ()
     settings: Settings | None = None
+    """None for a transform from elsewhere."""
     guidance: tuple[str, ...] = ()
     layers: Image | None = None
+    verdict: Verdict | None = None
+    frames: tuple[str, ...] = ()
+    """Fingerprints of the two scans' frames of reference, if they were DICOM."""
+
+    @property
+    def doubts_and_rejection(self) -> tuple[str, ...]:
+        return (*self.doubts, *(self.verdict.doubts if self.verdict else ()))
 
 
-def run_behind(source: TransformSource | Result, mapping: Transform) -> Run | None:
-    """What is known of the run that made a transform: for a file, from the report beside it if that is about it."""
+def read_given(
+    source: TransformSource | Result, fixed: Identity = UNKNOWN, moving: Identity = UNKNOWN, role: str = "transform"
+) -> tuple[StoredTransform, Run]:
     if isinstance(source, Result):
-        return Run(source.doubts, source.settings, source.checks.guidance, source.checks.layers)
-    if isinstance(source, sitk.Transform):
-        return None
-    if doubts := doubts_about(Path(source), mapping):
-        return Run(doubts)
-    if not (path := Path(source).with_name("report.json")).is_file():
-        return None
-    stored = read_json(path, "report beside the transform")
-    if not isinstance(stored, dict) or stored.get("transform_digest") != mapping.digest() or not stored.get("settings"):
-        return None
-    return Run(tuple(stored["doubts"]), presets.from_stored(stored), tuple(stored["figures"]["guided_by"]))
+        guidance, layers = source.checks.guidance, source.checks.layers
+        run = Run(source.doubts, source.settings, guidance, layers, source.verdict, source.frames)
+        return StoredTransform(source.mapping, path=source.transform_file), run
+    stored = read_stored_transform(source, role, fixed, moving)
+    run = _run_beside(stored.path, stored) if stored.path else Run()
+    frames = () if stored.registration else run.frames  # a DICOM registration has checked the frames itself
+    return stored, replace(run, doubts=tuple(dict.fromkeys([*stored.doubts, *run.doubts])), frames=frames)
 
 
-def mapping_of(transform: TransformSource | Result) -> Transform:
-    return transform.mapping if isinstance(transform, Result) else read_transform(transform)
+def _run_beside(path: Path, stored: StoredTransform) -> Run:
+    """From the index, the manifest and the report of the file's folder, as far as they are about this transform."""
+    manifest = Manifest.of(path.parent)
+    digest = manifest.digest_in(path) or stored.as_stored.digest()
+    record = manifest.records.get(digest, TransformRecord())
+    run = Run(
+        (*doubts_about(path, stored.as_stored), *record.doubts),
+        verdict=None if record.rejection is None else Verdict(False, record.rejection),
+        frames=tuple(record.frames),
+    )
+    if (report := read_report(path.parent)).get("transform_digest") != digest:
+        return run
+    return replace(
+        run,
+        verdict=run.verdict or (Verdict(**report["verdict"]) if (report["verdict"] or {}).get("accepted") else None),
+        settings=presets.from_stored(report) if report["settings"] else None,
+        guidance=tuple(report["figures"]["guided_by"]),
+    )

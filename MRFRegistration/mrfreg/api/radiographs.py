@@ -12,7 +12,8 @@ from mrfreg.errors import InputError, warn_of
 from mrfreg.evaluation.pictures import blend
 from mrfreg.io import destination, folder_index, itk_objects
 from mrfreg.io.images import ImageSource, read_image
-from mrfreg.io.transforms import TransformSource, read_transform, write_transform
+from mrfreg.io.itk_transform_file import write_transform
+from mrfreg.io.transforms import TransformSource, read_transform
 from mrfreg.radiographs import projection
 from mrfreg.radiographs.geometry_file import GeometrySource, read_views
 from mrfreg.registration.linear import start
@@ -58,7 +59,7 @@ def register_radiographs(
     start.check_initial(first)
     pictures = [f"view{number}.png" for number in range(1, len(views) + 1)]
     if output:
-        destination.check(
+        destination.check_results(
             Path(output), ["transform.h5", "radiographs.json", *pictures], [ct, *radiographs, geometry, initial]
         )
     if scan.grid.is_flat or not all(projection.Rays(view, scan, first.matrix, 8, 1).is_seen for view in views):
@@ -68,8 +69,8 @@ def register_radiographs(
     matrix, correlations = projection.fit(views, scan, first.matrix, Progress(progress, "Fitting"))
     doubts = _doubts(views, correlations)
     if output:
-        with destination.staged(Path(output)) as scratch:
-            write_transform(Transform(matrix), 3, scratch / "transform.h5")
+        with destination.staged_results(Path(output)) as scratch:
+            write_transform(Transform(matrix), 3, scratch / "transform.h5", doubts)
             doubtful = folder_index.doubtful([Transform(matrix)], [doubts])
             folder_index.write_index(scratch, "radiographs", {"correlations": correlations, "doubtful": doubtful})
             for view, name in zip(views, pictures, strict=True):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import SimpleITK as sitk
@@ -21,11 +22,16 @@ from mrfreg.image.grid import Image
 from mrfreg.image.scan import Scan
 from mrfreg.io import destination, itk_objects, outputs
 from mrfreg.io.images import write_image
-from mrfreg.io.transforms import write_transform
+from mrfreg.io.itk_transform_file import write_transform
+from mrfreg.io.manifest import Manifest, TransformRecord
 from mrfreg.registration.linear.start import header_pose
 from mrfreg.runtime.arrays import Array
-from mrfreg.transforms.resample import resample
+from mrfreg.runtime.folders import is_writable
+from mrfreg.transforms.resample import resample_volume
 from mrfreg.transforms.transform import Transform
+
+if TYPE_CHECKING:
+    from mrfreg.io.dicom.stacks import Stack
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +49,16 @@ class Result:
     verdict: Verdict | None = None
     sources: tuple[object, ...] = field(default=(), repr=False)
     """The files that saving must not overwrite."""
+    stacks: "tuple[Stack | None, Stack | None]" = field(default=(None, None), repr=False)
+    """The DICOM slices of the two scans."""
+    transform_file: Path | None = field(default=None, repr=False)
+    """Where the transform was read from."""
+
+    @property
+    def frames(self) -> tuple[str, ...]:
+        """Fingerprints of the two frames of reference, if both are known."""
+        fingerprints = tuple(stack.identity.frame_fingerprint if stack else "" for stack in self.stacks)
+        return fingerprints if all(fingerprints) else ()
 
     @cached_property
     def transform(self) -> sitk.Transform:
@@ -68,7 +84,7 @@ class Result:
     def volume(self, name: str) -> Image:
         fixed, moving = self.images
         if name == "warped":
-            return resample(moving, self.mapping, fixed.grid)
+            return resample_volume(moving, self.mapping, fixed.grid)
         if name == "jacobian":
             return Image(self.mapping.jacobian(fixed.grid), fixed.grid)
         if name == "uncertainty":
@@ -91,16 +107,55 @@ class Result:
 
     def save(self, folder: str | PathLike[str], write: Iterable[str] = outputs.DEFAULT) -> list[Path]:
         """Writes all of the outputs or none. Beside a new transform, an earlier run's other outputs are renewed too."""
-        planned = outputs.plan(Path(folder), write, self.images[0].grid.is_sheared, self.sources)
-        with destination.staged(Path(folder)) as scratch:
-            for name, files in planned.items():
-                if name == "transform":
-                    write_transform(self.mapping, self._dimension, scratch / files[0])
-                elif name == "report":
-                    self.report().write(scratch, self.pictures())
-                else:
-                    write_image(self.image(name), scratch / files[0])
-        return [Path(folder) / file for files in planned.values() for file in files]
+        folder, is_dicom = Path(folder), [stack is not None for stack in self.stacks]
+        plan = outputs.plan(folder, write, self.sources, is_dicom, self.images[0].grid.is_sheared)
+        manifest, digest = Manifest.of(folder), self.mapping.digest()
+        earlier = manifest.records.get(digest, TransformRecord()).rejection
+        result = self if self.verdict or earlier is None else self.judged(False, earlier)
+        frames = manifest.records.get(digest, TransformRecord()).frames if self.transform_file else []
+        manifest.records[digest] = replace(result._record(), frames=frames or list(self.frames))
+        manifest.transform_in |= {files[0]: digest for name, files in plan.files.items() if name in outputs.TRANSFORMS}
+        with destination.staged_results(folder, manifest) as scratch:
+            for name, files in plan.files.items():
+                result._write(name, scratch / files[0])
+            left_over = [name for name in plan.stale if not (scratch / name).exists()]
+        for name in left_over:
+            (folder / name).unlink()
+        self._record_verdict_at_source()
+        return [folder / file for files in plan.files.values() for file in files]
+
+    def _write(self, name: str, path: Path) -> None:
+        doubts = (*self.doubts, *(self.verdict.doubts if self.verdict else ()))
+        fixed, moving = self.stacks
+        if name == "transform":
+            write_transform(self.mapping, self._dimension, path, self.doubts)
+        elif name == "report":
+            self.report().write(path.parent, self.pictures())
+        elif name == "registration" and fixed and moving:
+            from mrfreg.io.dicom.registration import write_registration
+
+            write_registration(self.mapping, fixed, moving, doubts, path)
+        elif name == "series" and fixed:
+            from mrfreg.io.dicom.series import write_series
+
+            write_series(self.volume("warped"), moving, fixed, doubts, path)
+        else:
+            write_image(self.image(name), path)
+
+    def _record(self) -> TransformRecord:
+        rejection = self.verdict.comment if self.verdict and not self.verdict.accepted else None
+        return TransformRecord(list(self.doubts), rejection, list(self.frames))
+
+    def _record_verdict_at_source(self) -> None:
+        """So that it follows the transform's own file, wherever the report goes."""
+        if not (self.verdict and self.transform_file and is_writable(home := self.transform_file.absolute().parent)):
+            return
+        manifest = Manifest.of(home)
+        if manifest.owns(home, self.transform_file.name):
+            digest = manifest.digest_in(self.transform_file) or self.mapping.digest()
+            manifest.records.setdefault(digest, self._record()).rejection = self._record().rejection
+            with destination.staged_results(home, manifest):
+                pass
 
     @property
     def _dimension(self) -> int:

@@ -7,12 +7,12 @@ import warnings
 import click
 
 from mrfreg import __version__
-from mrfreg.cli import apply, atlas, demo, evaluate, flow, groups, presets, prior, radiographs, register
-from mrfreg.cli.terminal import BAD_INPUT
-from mrfreg.errors import DoubtfulResult, InputError
+from mrfreg.cli import apply, atlas, demo, evaluate, flow, groups, presets, prior, radiographs, register, series
+from mrfreg.cli.terminal import BAD_INPUT, show_warning
+from mrfreg.errors import OUT_OF_MEMORY, InputError
 from mrfreg.runtime import native_output, process
 
-_PAIRS = register.register, apply.apply, evaluate.evaluate, presets.presets, prior.prior, demo.demo
+_PAIRS = register.register, apply.apply, evaluate.evaluate, series.series, presets.presets, prior.prior, demo.demo
 _GROUPS = groups.congeal, atlas.atlas, groups.stitch, groups.sequence, groups.batch
 
 
@@ -27,7 +27,7 @@ def commands() -> None:
 
 def main() -> None:
     process.dedicate()
-    warnings.simplefilter("ignore", DoubtfulResult)  # doubts are printed at the end
+    warnings.showwarning = lambda message, category, *_: show_warning(message, category)
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe or file would get a code page that lacks letters
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     native_output.quieten_file_calls()
@@ -42,6 +42,9 @@ def _run() -> int:
         return 0
     except (InputError, click.ClickException, OSError) as error:
         click.echo(error.format_message() if isinstance(error, click.ClickException) else str(error), err=True)
+        return BAD_INPUT
+    except MemoryError:
+        click.echo(OUT_OF_MEMORY, err=True)
         return BAD_INPUT
     except click.Abort:
         click.echo("Interrupted; no file was left half written.", err=True)

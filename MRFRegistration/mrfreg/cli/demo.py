@@ -4,7 +4,7 @@ import click
 
 import mrfreg
 from mrfreg.cli.terminal import FILE, conclude, progress_bar
-from mrfreg.io import destination
+from mrfreg.io import destination, outputs
 
 _EXTRAS = ("ct.nii.gz", "mr.nii.gz", "ct_points.csv", "mr_points.csv", "before_after.png")
 
@@ -16,7 +16,8 @@ def demo(output: Path) -> int:
     from mrfreg.io import images, itk_objects, points
     from mrfreg.phantom import demo_pair
 
-    destination.check(output, _EXTRAS, [])
+    destination.check_results(output, _EXTRAS, [])
+    outputs.plan(output, outputs.DEFAULT, [], is_dicom=(False, False))
     click.echo("Making a head phantom as CT and as MR. The first run also compiles the engine, for about 20 s.")
     *pair, head = demo_pair()
     scans, landmarks = [itk_objects.to_itk_image(image.values, image.grid) for image in pair], head.landmarks()
@@ -24,7 +25,7 @@ def demo(output: Path) -> int:
         registered = mrfreg.register(*scans, progress=listener)
     result = mrfreg.evaluate(scans[0], scans[1], registered, fixed_points=landmarks[0], moving_points=landmarks[1])
     written = result.save(output)
-    with destination.staged(output) as scratch:
+    with destination.staged_results(output) as scratch:
         for name, scan, positions in zip(("ct", "mr"), scans, landmarks, strict=True):
             images.write_image(scan, scratch / f"{name}.nii.gz")
             points.write_points(points.Points(positions, ("",) * len(positions)), scratch / f"{name}_points.csv")

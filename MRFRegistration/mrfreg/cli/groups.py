@@ -62,6 +62,7 @@ def stitch(images: tuple[Path, ...], output: Path, **given: Any) -> int:
 @click.command()
 @_IMAGES
 @options.folder
+@options.series("")
 @click.option("--reference", default="0", metavar="FRAME|mean", help="Frames count from 0, which is the default.")
 @click.option("--labels", type=FILE, help="A label map to carry through every frame.")
 @click.option("--labels-frame", type=int, help="The frame that it was drawn on; by default the reference.")
@@ -71,7 +72,7 @@ def stitch(images: tuple[Path, ...], output: Path, **given: Any) -> int:
 @options.measure
 @options.pool
 def sequence(images: tuple[Path, ...], output: Path, **given: Any) -> int:
-    """Align the frames of a 4D file, or one file for each, to one frame or to their mean."""
+    """Align the frames of a 4D file or DICOM export, or one file for each, to one frame or to their mean."""
     with progress_bar() as listener:
         result = mrfreg.register_sequence(images, output, progress=listener, **given)
     return conclude([output], result.doubts)

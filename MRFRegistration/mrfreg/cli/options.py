@@ -30,6 +30,18 @@ def preset(default: str | None) -> Decorator:
     return lambda command: chosen(changed(command))
 
 
+def series(*scans: str) -> Decorator:
+    """--fixed-series and the like."""
+
+    def add(command: Any) -> Any:
+        for scan in reversed(scans):
+            help = "In a DICOM export: a series' number, UID or part of its description."
+            command = click.option(f"--{scan}-series" if scan else "--series", metavar="S", help=help)(command)
+        return command
+
+    return add
+
+
 def pool(command: Any) -> Any:
     """--processes and --scheduler."""
     local = click.option("--processes", type=int, help="By default one for each core, up to four.")

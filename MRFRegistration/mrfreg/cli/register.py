@@ -8,6 +8,7 @@ from mrfreg.cli import options
 from mrfreg.cli.terminal import FILE, conclude, progress_bar
 from mrfreg.config.settings import SOLVERS
 from mrfreg.io import outputs
+from mrfreg.io.dicom import is_dicom
 from mrfreg.runtime.threads import using_threads
 
 
@@ -15,12 +16,13 @@ from mrfreg.runtime.threads import using_threads
 @click.argument("fixed", type=FILE)
 @click.argument("moving", type=FILE)
 @options.folder
+@options.series("fixed", "moving")
 @options.preset("general")
 @options.model
 @options.measure
 @click.option("--solver", metavar="NAME", help=f"{', '.join(SOLVERS)}.")
-@click.option("--initial", type=FILE, help="A linear transform to start from, fixed to moving.")
-@click.option("--fixed-mask", type=FILE, help="Only its non-zero voxels count. Any grid.")
+@click.option("--initial", type=FILE, help="A transform to start from, fixed to moving.")
+@click.option("--fixed-mask", type=FILE, help="Only its non-zero voxels count. FILE#NAME takes one structure.")
 @click.option("--moving-mask", type=FILE, help="Likewise, for the moving scan.")
 @click.option("--fixed-ignore", type=FILE, help="Its non-zero voxels do not count. Any grid.")
 @click.option("--moving-ignore", type=FILE, help="Likewise, for the moving scan.")
@@ -34,7 +36,8 @@ from mrfreg.runtime.threads import using_threads
 @options.write
 def register(output: Path, write: str, **given: Any) -> int:
     """Align MOVING to FIXED."""
-    outputs.plan(output, write, False, [value for value in given.values() if isinstance(value, Path)])
+    may_be_dicom = [not given[role].is_file() or is_dicom(given[role]) for role in ("fixed", "moving")]
+    outputs.plan(output, write, [value for value in given.values() if isinstance(value, Path)], may_be_dicom)
     with progress_bar() as listener, using_threads(given["threads"]):
         result = mrfreg.register(progress=listener, **given)
         written = result.save(output, write)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from mrfreg.errors import Notice
 from mrfreg.runtime.progress import Listener, Update
 
 BAD_INPUT, DOUBTFUL = 2, 3
@@ -35,3 +36,9 @@ def conclude(written: Sequence[Path], doubts: Sequence[str]) -> int:
     for doubt in doubts:
         click.echo(f"Doubtful: {doubt}", err=True)
     return DOUBTFUL if doubts else 0
+
+
+def show_warning(message: Warning | str, category: type[Warning]) -> None:
+    """Only notices are shown: doubts are printed at the end, and a library's warning may quote a patient's header."""
+    if category is Notice:
+        click.echo(f"Note: {message}", err=True)

@@ -171,6 +171,9 @@ class MeshSettings:
 @dataclass(frozen=True)
 class Settings:
     model: str = setting("bspline", "Transform model", "What the transform may do.", choices=MODELS)
+    subjects: str = setting(
+        "same", "Subjects", "same doubts a result whose scans seem to be of two people.", choices=("same", "different")
+    )
     grid_spacing_mm: float = setting(
         16.0, "Grid spacing", "Control point spacing of the finished B-spline. Smaller follows finer detail.",
         unit="mm", limits=_LENGTHS,

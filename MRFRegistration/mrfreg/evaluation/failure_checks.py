@@ -1,6 +1,7 @@
 """The checks that make a result doubtful. Each returns its reasons as sentences for the user.
 
-A new check of the pose goes in `check_pose`, and one of the finished transform in `check_result`.
+A new check of the pose goes in `check_pose`, and one of the finished transform in `check_result`. A transform from
+elsewhere goes through `check_foreign`.
 """
 
 import numpy as np
@@ -37,6 +38,13 @@ def check_linear(linear: LinearResult, vouched: bool, is_last_stage: bool) -> li
 def check_result(transform: Transform, scans: tuple[Scan, Scan], points: PointPairs | None) -> list[str]:
     """The checks of a finished transform, linear or not."""
     return _unmet_points(transform, points, scans)
+
+
+def check_folds(transform: Transform, fixed: Scan) -> list[str]:
+    """For a result that began from a warp. Only the engine's own B-splines are repaired."""
+    if transform.deformation and (transform.deformation.determinants_at(fixed.anatomy_points) <= 0).any():
+        return ["The result folds the anatomy in places: give a smoother start, or a linear one."]
+    return []
 
 
 def check_pose(search: Search, candidates: Array, matrix: Array, vouched: bool) -> list[str]:
@@ -90,9 +98,5 @@ def check_foreign(fixed: Scan, moving: Scan, transform: Transform) -> list[str]:
     """A transform from elsewhere, judged by the affine map closest to it."""
     fixed, moving = mask_blank_background(fixed, moving)
     search = start.search_between(fixed, moving)
-    points = fixed.anatomy_points[:: 1 + len(fixed.anatomy_points) // 2000]
-    centre, matrix = points.mean(0), np.eye(4)
-    shifts = transform.to_moving(points) - points
-    slope = np.linalg.lstsq(points - centre, shifts - shifts.mean(0), rcond=1e-6)[0].T
-    matrix[:3, :3], matrix[:3, 3] = np.eye(3) + slope, shifts.mean(0) - slope @ centre
+    matrix = transform.closest_affine(fixed.anatomy_points[:: 1 + len(fixed.anatomy_points) // 2000])
     return check_pose(search, search.candidates(True, Progress()), matrix, vouched=True)

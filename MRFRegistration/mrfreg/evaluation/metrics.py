@@ -9,18 +9,18 @@ from mrfreg.errors import InputError
 from mrfreg.evaluation.metric_types import Distances, Jacobian, LinearPart, Metrics, StructureMatch
 from mrfreg.image.grid import Grid, Image, map_points
 from mrfreg.image.scan import Scan
+from mrfreg.image.segmentation import MOST_SEGMENTS, Mask
 from mrfreg.registration.constraints.landmarks import PointPairs
 from mrfreg.registration.linear.samples import scatter
 from mrfreg.runtime.arrays import Array
 from mrfreg.transforms.field import DisplacementField, borders
-from mrfreg.transforms.resample import labels_at, labels_on, resample
+from mrfreg.transforms.output_grids import landing
+from mrfreg.transforms.resample import labels_at, labels_on, resample_labels
 from mrfreg.transforms.transform import Transform
-
-MOST_STRUCTURES = 1000
 
 
 @dataclass(frozen=True, eq=False)
-class Structures:
+class LabelMaps:
     """Two label maps in which equal values mark the same structure."""
 
     fixed: Image
@@ -29,11 +29,25 @@ class Structures:
 
 
 @dataclass(frozen=True, eq=False)
+class NamedStructure:
+    name: str
+    fixed: Mask
+    moving: Mask
+
+    def as_label_maps(self, transform: Transform) -> LabelMaps:
+        """The fixed mask is widened to take in all of the moving one, where that lands."""
+        moving = self.moving.image()
+        landed = landing(moving.grid.padded(1), transform, inverse=False)
+        grid = self.fixed.grid.covering(np.concatenate([self.fixed.grid.corners, landed]), margin=2)
+        return LabelMaps(resample_labels(self.fixed.image(), Transform(), grid), moving, {1: self.name})
+
+
+@dataclass(frozen=True, eq=False)
 class Checks:
     """Evidence that the registration did not see. `reverse` comes from registering the scans the other way round."""
 
     points: PointPairs | None = None
-    structures: tuple[Structures, ...] = ()
+    structures: tuple[LabelMaps | NamedStructure, ...] = ()
     reverse: Transform | None = None
     guidance: tuple[str, ...] = ()
     """What steered the run, in words, to be listed with the figures."""
@@ -69,7 +83,8 @@ def evaluate(fixed: Scan, moving: Scan, transform: Transform, checks: Checks) ->
         metrics["landmarks_mm"]["each"] = np.linalg.norm(misses, axis=1).tolist()
         metrics["landmarks_before_mm"] = _summary(checks.points.fixed - checks.points.moving)
     if checks.structures:
-        metrics["structures"] = [row for pair in checks.structures for row in _compare(pair, transform)]
+        pairs = (one if isinstance(one, LabelMaps) else one.as_label_maps(transform) for one in checks.structures)
+        metrics["structures"] = [row for pair in pairs for row in _compare(pair, transform)]
     return metrics
 
 
@@ -114,22 +129,22 @@ def _jacobian(transform: Transform, fixed: Scan, inside: Array, layers: Image | 
     return summary
 
 
-def _compare(pair: Structures, transform: Transform) -> list[StructureMatch]:
+def _compare(pair: LabelMaps, transform: Transform) -> list[StructureMatch]:
     from scipy import ndimage
 
     values = np.intersect1d(np.unique(pair.fixed.values), np.unique(pair.moving.values))
     values = values[values != 0]
     if not len(values):
         raise InputError("The fixed and moving label maps have no label in common.")
-    if len(values) > MOST_STRUCTURES or (values != np.rint(values)).any():
-        raise InputError(f"A label map must hold whole numbers, at most {MOST_STRUCTURES} different ones.")
+    if len(values) > MOST_SEGMENTS or (values != np.rint(values)).any():
+        raise InputError(f"A label map must hold whole numbers, at most {MOST_SEGMENTS} different ones.")
 
     def numbered(image: Image) -> Image:
         place = np.minimum(np.searchsorted(values, image.values), len(values) - 1)
         return Image(((place + 1) * (values[place] == image.values)).astype(np.uint16), image.grid)
 
     fixed, moving = numbered(pair.fixed), numbered(pair.moving)
-    carried = resample(moving, transform, fixed.grid, labels=True)
+    carried = resample_labels(moving, transform, fixed.grid)
     fixed_voxels, carried_voxels, moving_voxels, shared_voxels = (
         np.bincount(labels.ravel(), minlength=len(values) + 1)[1:]
         for labels in (fixed.values, carried.values, moving.values, fixed.values[fixed.values == carried.values])

@@ -35,6 +35,11 @@ class Verdict:
     accepted: bool
     comment: str = ""
 
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        """What a rejection comes to wherever the transform is used."""
+        return () if self.accepted else ("This transform was rejected by the user who checked it.",)
+
 
 @dataclass(frozen=True)
 class Report:

@@ -52,7 +52,7 @@ def _aligned(fixed: Scan, moving: Scan, transform: Transform, voxel_mm: float) -
     on_fixed, on_moving = blur_to_match(fixed.grid, moving.grid, transform.matrix)
     fixed_level, moving_level = fixed.level(voxel_mm / 1.5, on_fixed), moving.level(voxel_mm / 1.5, on_moving)
     values, usable = (
-        resample(Image(array.astype(np.float32), moving_level.grid), transform, fixed_level.grid, outside=0.0).values
+        resample(Image(array.astype(np.float32), moving_level.grid), transform, fixed_level.grid).values
         for array in (moving_level.values, moving_level.usable)
     )
     return Pair(

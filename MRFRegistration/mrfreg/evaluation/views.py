@@ -76,7 +76,7 @@ class Views:
         return uncertainty(self.fixed_scan, self.moving_scan, self.transform, self.grid).values
 
     def _pulled(self, scan: Scan, transform: Transform) -> Array:
-        return resample(Image(scan.values, scan.grid), transform, self.grid, outside=0.0).values
+        return resample(Image(scan.values, scan.grid), transform, self.grid).values
 
 
 def central_slices(fixed: Scan, moving: Scan, transform: Transform, pixels: int = 320) -> list[Grid]:

@@ -7,7 +7,6 @@ import numpy as np
 
 from mrfreg.config.settings import ATLAS_METHODS, Settings
 from mrfreg.errors import InputError
-from mrfreg.evaluation.metrics import MOST_STRUCTURES
 from mrfreg.groupwise import congealing, label_fusion
 from mrfreg.groupwise.loop import finished, refined
 from mrfreg.groupwise.mean import Mean, standardised
@@ -17,11 +16,12 @@ from mrfreg.image.box_filter import box_mean
 from mrfreg.image.grid import Grid, Image, map_points
 from mrfreg.image.intensity import CEILING
 from mrfreg.image.scan import Scan
+from mrfreg.image.segmentation import MOST_SEGMENTS
 from mrfreg.registration.preparation import prepare
 from mrfreg.runtime.arrays import Array
 from mrfreg.runtime.pool import Pool
 from mrfreg.runtime.progress import Progress
-from mrfreg.transforms.resample import labels_at, resample, values_at
+from mrfreg.transforms.resample import labels_at, resample_labels, values_at
 from mrfreg.transforms.transform import Transform
 
 _LEAST_CORRELATION, _USUAL_OVERLAP = 0.3, 0.75
@@ -56,8 +56,8 @@ def build(
         raise InputError(f"There are {len(images)} images but {len(labels)} label maps: they must pair up.")
     scans, grids = scans_of(images), [image.grid for image in images]
     values = sorted({value for n in range(len(images)) for value in _label_values(labels[n], grids, n)})
-    if len(values) > MOST_STRUCTURES:
-        raise InputError(f"The label maps hold more than {MOST_STRUCTURES} different labels.")
+    if len(values) > MOST_SEGMENTS:
+        raise InputError(f"The label maps hold more than {MOST_SEGMENTS} different labels.")
     group = congealing.congeal(images, settings, "mean", pool, progress)
     transforms, model = group.transforms, group.template.scan
     dimension = group.template.dimension
@@ -66,7 +66,7 @@ def build(
     mean = Mean.of(
         grid, ((standardised(member, model.values, present & (there > 0)), there) for member, there in parts)
     )
-    maps = [resample(_compact(labels[n]), transforms[n], grid, labels=True).values for n in range(len(images))]
+    maps = [resample_labels(_compact(labels[n]), transforms[n], grid).values for n in range(len(images))]
 
     def probability(number: int) -> Image:
         share = np.minimum(sum(member == values[number] for member in maps) / np.maximum(mean.weight, 1), 1)
@@ -100,8 +100,8 @@ def _label_values(labels: Image, grids: list[Grid], number: int) -> list[int]:
     values, grid, name = np.unique(labels.values), grids[number], f"The {ordinal(number + 1)} label map"
     if not labels.grid.matches(grid) and any(map(labels.grid.matches, grids)):
         raise InputError(f"{name} has the grid of another image than its own: check the order of the two lists.")
-    if len(values) > MOST_STRUCTURES or not ((values == np.rint(values)) & (values >= 0) & (values < 2**16)).all():
-        raise InputError(f"{name} must hold whole numbers from 0 to 65,535, at most {MOST_STRUCTURES} different ones.")
+    if len(values) > MOST_SEGMENTS or not ((values == np.rint(values)) & (values >= 0) & (values < 2**16)).all():
+        raise InputError(f"{name} must hold whole numbers from 0 to 65,535, at most {MOST_SEGMENTS} different ones.")
     voxels = np.argwhere(labels.values)
     if (
         not len(voxels)
@@ -139,9 +139,7 @@ def segment(atlas: Atlas, image: Image, method: str | None, progress: Progress) 
         transform = _by_atlas_measure(atlas, Scan(scan.grid, matched, scan.present), transform)
     part = progress.part(0.4, 1, "Labelling")
     label_map = _fused(atlas, scan, transform, part) if fuses else _likeliest(atlas, scan.grid, transform, part)
-    return _compact(
-        resample(Image(label_map, scan.grid, image.dimension), Transform(), image.grid, labels=True)
-    ), doubts
+    return _compact(resample_labels(Image(label_map, scan.grid, image.dimension), Transform(), image.grid)), doubts
 
 
 def _by_atlas_measure(atlas: Atlas, scan: Scan, start: Transform) -> Transform:

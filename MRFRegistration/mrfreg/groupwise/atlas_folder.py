@@ -8,7 +8,8 @@ from mrfreg.groupwise.members import LazyList
 from mrfreg.groupwise.template import Template
 from mrfreg.io import folder_index
 from mrfreg.io.images import read_image, save_image
-from mrfreg.io.transforms import read_transform, write_transform
+from mrfreg.io.itk_transform_file import write_transform
+from mrfreg.io.transforms import read_transform
 
 
 def check_place(folder: Path) -> None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -10,8 +11,12 @@ import SimpleITK as sitk
 from mrfreg.errors import InputError
 from mrfreg.groupwise.members import LazyList, ordinal
 from mrfreg.image.grid import Image
-from mrfreg.io import image_file
-from mrfreg.io.images import ImageSource, read_channels, read_image
+from mrfreg.io import foreign_formats, images, nibabel_reader
+from mrfreg.io.dicom import is_dicom
+from mrfreg.io.images import ImageSource, SeriesChoice, read_image
+from mrfreg.io.itk_reader import ImageFile
+
+_ONE_FRAME = "The sequence has one frame: give a 4D file, an export of several phases, or one file for each frame."
 
 
 def read_images(sources: Sequence[ImageSource], kind: str = "image") -> LazyList[Image]:
@@ -21,21 +26,41 @@ def read_images(sources: Sequence[ImageSource], kind: str = "image") -> LazyList
     return LazyList(len(listed), lambda number: read_image(listed[number], f"{ordinal(number + 1)} {kind}"))
 
 
-def read_frames(source: ImageSource | Sequence[ImageSource]) -> LazyList[Image]:
-    """From one image for each frame, a 4D image, or a sequence saved by Slicer, whose frames read as channels."""
+def read_frames(source: ImageSource | Sequence[ImageSource], series: SeriesChoice = None) -> LazyList[Image]:
+    """From one image for each frame, a DICOM export, a 4D image, or a sequence saved by Slicer as channels."""
     if not isinstance(source, str | PathLike | sitk.Image):
-        return read_frames(source[0]) if len(source) == 1 else read_images(source, "frame")
-    if not isinstance(source, sitk.Image) and not Path(source).is_dir():
-        file = image_file.ImageFile(Path(source), "sequence")
+        if len(source) > 1 and series is not None:
+            raise InputError("A series is chosen from one export, not from a list of frames.")
+        return read_frames(source[0], series) if len(source) == 1 else read_images(source, "frame")
+    role = "sequence"
+    if isinstance(source, sitk.Image):
+        whole = source
+    elif (path := Path(source)).is_dir() or is_dicom(path):
+        from mrfreg.io.dicom.choice import choose_phases
+        from mrfreg.io.dicom.pixels import read_stack
+
+        if len(stacks := choose_phases(path, role, None if series is None else str(series))) == 1:
+            raise InputError(_ONE_FRAME)
+        return LazyList(len(stacks), lambda number: images.settled(read_stack(stacks[number], role), role).scalar(role))
+    elif not path.exists() or series is not None:
+        raise InputError(
+            f"The sequence {'is not DICOM, so it has no series' if path.exists() else 'does not exist'}: {path}"
+        )
+    elif nibabel_reader.takes(path):
+        frames = nibabel_reader.read_frames(path, role)
+        return LazyList(len(frames), lambda number: images.settled(frames[number], role).scalar(role))
+    else:
+        foreign_formats.check_image(path, role)
+        file = ImageFile(path, role)
         if len(file.size) == 4 and file.is_nifti:  # the one format whose frames can be read singly
-            return LazyList(file.size[3], lambda number: read_image(file.read(number), "sequence"))
-        source = file.read()
-    if isinstance(whole := source, sitk.Image) and whole.GetDimension() == 4:
-        return LazyList(whole.GetSize()[3], lambda number: read_image(whole[:, :, :, number], "sequence"))
-    channels = read_channels(source, "sequence")
-    if len(channels) == 1 or channels[0].dimension == 2:
-        raise InputError("The sequence has one frame: give a 4D file, or one file for each frame.")
-    return LazyList(len(channels), channels.__getitem__)
+            return LazyList(file.size[3], lambda number: read_image(file.read(number), role))
+        whole = file.read()
+    if whole.GetDimension() == 4:
+        return LazyList(whole.GetSize()[3], lambda number: read_image(whole[:, :, :, number], role))
+    frames = images.read_volume(whole, role).channels
+    if len(frames) == 1 or frames[0].dimension == 2:
+        raise InputError(_ONE_FRAME)
+    return LazyList(len(frames), lambda number: images.settled(replace(frames[number], kind=None), role).image)
 
 
 def stem(path: str | PathLike[str]) -> str:

@@ -26,7 +26,7 @@ def mean_matrix(matrices: Array, centre: Array) -> Array:
 def mean_transform(transforms: Sequence[Transform], centre: Array) -> Transform:
     """Their splines, if any, share one control grid. A transform without one counts as not bending."""
     matrix = mean_matrix(np.array([transform.matrix for transform in transforms]), centre)
-    splines = [transform.deformation for transform in transforms if transform.deformation]
+    splines = [one.deformation for one in transforms if isinstance(one.deformation, BSpline)]
     if not splines:
         return Transform(matrix)
     total = np.sum([spline.coefficients for spline in splines], 0)
@@ -42,10 +42,14 @@ def centred(transforms: Iterable[Transform], centre: Array, shares: Array) -> It
     for transform, share in zip(transforms, shares.astype(np.float32), strict=True):
         if share.any():
             matrices.append(transform.matrix)
-        common = common + transform.deformation.coefficients * share if transform.deformation else common
+        common = (
+            common + transform.deformation.coefficients * share
+            if isinstance(transform.deformation, BSpline)
+            else common
+        )
     back = np.linalg.inv(mean_matrix(np.array(matrices), centre))
     for transform in transforms:
-        if transform.deformation:
+        if isinstance(transform.deformation, BSpline):
             yield Transform(
                 transform.matrix, BSpline(transform.deformation.grid, transform.deformation.coefficients - common)
             )

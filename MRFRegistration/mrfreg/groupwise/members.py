@@ -76,5 +76,5 @@ def check_alike(grids: list[Grid]) -> None:
 def resample_scan(scan: Scan, transform: Transform, grid: Grid) -> tuple[Array, Array]:
     """The scan's unit-range values on a grid in the group's space, and 1 where it has data there, else 0."""
     present = np.ones(scan.grid.shape, np.float32) if scan.present is None else scan.present.astype(np.float32)
-    values, share = (resample(Image(a, scan.grid), transform, grid, outside=0.0).values for a in (scan.values, present))
+    values, share = (resample(Image(a, scan.grid), transform, grid).values for a in (scan.values, present))
     return values, (share > 0.9).astype(np.float32)

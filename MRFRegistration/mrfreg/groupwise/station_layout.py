@@ -43,7 +43,7 @@ class Layout:
         ramp = (np.arange(station.shape[axis], dtype=np.float32) + 0.5) * np.float32(station.spacing_mm[axis])
         edges = self._at_cut_edges(number, ramp, ramp[::-1])
         line = np.min(edges, 0).reshape([-1 if n == axis else 1 for n in range(3)])
-        return resample(Image(np.broadcast_to(line, station.shape), station), transform, grid, outside=0.0).values
+        return resample(Image(np.broadcast_to(line, station.shape), station), transform, grid).values
 
     def shares(self, nodes: Grid) -> Array:
         """A station is taken to be true as far as it has weight, so away from the overlaps none of them bends."""

@@ -67,9 +67,7 @@ def blended(stations: list[Image], layout: Layout, transforms: TransformStore) -
     known = [Image(np.isfinite(one.values).astype(np.float32), one.grid) for one in stations]
 
     def part(number: int, slab: Grid) -> tuple[Array, Array]:
-        there, is_known = (
-            resample(one[number], transforms[number], slab, outside=0.0).values for one in (exact, known)
-        )
+        there, is_known = (resample(one[number], transforms[number], slab).values for one in (exact, known))
         return there, layout.weight(number, transforms[number], slab) * (is_known > 0.99)
 
     for planes, slab in layout.grid.slabs():

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from mrfreg.runtime.arrays import Array
-from mrfreg.transforms.deformation import Deformation
+from mrfreg.transforms.deformation import InterpolatedDeformation
 from mrfreg.transforms.transform import Transform
 
 _IN_MEMORY_BYTES = 4_000_000
@@ -18,15 +18,16 @@ class TransformStore:
     def __init__(self, transforms: Iterable[Transform] = ()) -> None:
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
-        self._entries: list[tuple[Array, Deformation | None, int]] = []
+        self._entries: list[tuple[Array, InterpolatedDeformation | None, int]] = []
         for transform in transforms:
             self.append(transform)
 
     def append(self, transform: Transform) -> None:
-        without_coefficients = transform.deformation and replace(transform.deformation, coefficients=np.empty(0))
-        self._entries.append((transform.matrix, without_coefficients, self._file.seek(0, 2)))
-        if transform.deformation:
-            self._file.write(transform.deformation.coefficients.astype(np.float32).tobytes())
+        deformation, place = transform.deformation, self._file.seek(0, 2)
+        assert deformation is None or isinstance(deformation, InterpolatedDeformation)
+        self._entries.append((transform.matrix, deformation and replace(deformation, coefficients=np.empty(0)), place))
+        if deformation:
+            self._file.write(deformation.coefficients.astype(np.float32).tobytes())
 
     def __len__(self) -> int:
         return len(self._entries)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mrfreg.image.kinds import Kind
 from mrfreg.runtime.arrays import Array
 
 
@@ -91,7 +92,7 @@ class Grid:
         return self.window((np.array(self.shape) - 1 - gaps * step) / 2, gaps + 1, step)
 
     def padded(self, voxels: ArrayLike) -> "Grid":
-        margin = np.asarray(voxels)
+        margin = np.asarray(voxels, int)
         return self.window(-margin, np.array(self.shape) + 2 * margin)
 
     def around(self, points: Array, margin_mm: float) -> "Grid":
@@ -102,6 +103,33 @@ class Grid:
         return self.window(
             first, np.clip(np.ceil(index.max(0) + margin), first + self.non_singleton_axes, last) - first + 1
         )
+
+    def covering(self, points: Array, margin: int = 0) -> "Grid":
+        """The least window of this grid's lattice that holds the world points (n, 3). It may reach past the grid."""
+        index = map_points(self.inverse, points)
+        first, last = np.floor(index.min(0) + 1e-3) - margin, np.ceil(index.max(0) - 1e-3) + margin
+        return self.window(first, last - first + 1)
+
+    def overlap_with(self, other: "Grid") -> tuple[tuple[slice, ...], tuple[slice, ...]]:
+        """For two windows of one lattice: the voxels that they share, as slices of this one and of the other."""
+        offset = np.rint(map_points(self.inverse, other.matrix[:3, 3])).astype(int)
+        first = np.maximum(offset, 0)
+        stop = np.maximum(np.minimum(offset + other.shape, self.shape), first)
+        return tuple(map(slice, first, stop)), tuple(map(slice, first - offset, stop - offset))
+
+    def subdivided(self, parts: ArrayLike) -> "Grid":
+        """The same space, with each voxel cut into `parts` along each axis."""
+        step = 1 / np.asarray(parts, float)
+        return self.window((step - 1) / 2, np.multiply(self.shape, parts), step)
+
+    def squared_up(self) -> "Grid":
+        """The same slices, stacked at right angles to them along the cross product of their rows and columns."""
+        down, across = self.axes[:, 1], self.axes[:, 2]
+        normal = np.cross(across, down) / np.linalg.norm(np.cross(across, down))
+        matrix = self.matrix.copy()
+        matrix[:3, 0] = normal * abs(normal @ self.matrix[:3, 0])
+        matrix[:3, 1] = np.cross(normal, across) * self.spacing_mm[1]
+        return Grid(self.shape, matrix).covering(self.corners)
 
     def slabs(self, voxels: int = 2_000_000) -> Iterator[tuple[slice, "Grid"]]:
         """Runs of slices, few enough for a vector at each voxel to take little memory."""
@@ -126,6 +154,8 @@ class Image:
     values: Array
     grid: Grid
     dimension: int = 3
+    kind: Kind | None = None
+    """Settled on reading. A working array has none."""
 
     def in_standard_order(self) -> "Image":
         """A view whose array axes run most nearly along S, P and L, so that storage order cannot affect a result."""
@@ -135,4 +165,4 @@ class Image:
         grid = Grid(values.shape[:3], self.grid.matrix[:, [*order, 3]])
         backward = axes[range(3), order] < 0
         grid = grid.window(backward * (np.array(grid.shape) - 1), grid.shape, np.where(backward, -1, 1))
-        return Image(np.flip(values, tuple(np.flatnonzero(backward))), grid, self.dimension)
+        return Image(np.flip(values, tuple(np.flatnonzero(backward))), grid, self.dimension, self.kind)

@@ -42,14 +42,6 @@ def real_values(values: Array) -> Array:
     return some if limit is None else some[some >= limit]
 
 
-def without_gaps(values: Array, fill: float) -> Array:
-    """Float32 values with `fill` in place of padding and NaN. Values that have none are not copied."""
-    some = some_values(values)
-    limit = padding_limit(some) if some.size else None
-    is_there = np.isfinite(values) if limit is None else (values > limit) & (values < np.inf)
-    return values if is_there.all() else np.where(is_there, values, np.float32(fill))
-
-
 def background(values: Array) -> float:
     """The value of empty space: the darkest, unless the image's faces are bright."""
     faces = [values.take(end, axis).ravel() for axis in range(3) if values.shape[axis] > 1 for end in (0, -1)]
@@ -60,17 +52,3 @@ def background(values: Array) -> float:
     rim = rim[np.isfinite(rim)]
     is_bright = rim.size and np.median(rim) > low + 0.8 * (high - low)  # as on a microscope slide
     return float(np.median(rim) if is_bright else low)
-
-
-def looks_like_labels(values: Array) -> bool:
-    """Whether the image is made of even patches of whole numbers, between which nothing may be interpolated."""
-    rows = np.moveaxis(values, int(np.argmax(values.shape)), -1)
-    here, beside = rows[..., :-1], rows[..., 1:]
-    inside = (here != 0) & (beside != 0)
-    if not inside.any():
-        return True
-    here, beside = here[inside], beside[inside]
-    commonest = np.median(here[:: 1 + len(here) // 100_000])  # an even background need not be zero
-    varied = (here != commonest) | (beside != commonest)
-    same = np.mean(here[varied] == beside[varied]) if varied.any() else 1.0
-    return bool(same > 0.6 and (here == np.rint(here)).all())

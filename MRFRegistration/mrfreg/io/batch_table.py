@@ -6,7 +6,7 @@ import io
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from mrfreg.errors import InputError
@@ -18,8 +18,9 @@ GUIDES = (
 )  # fmt: skip
 CHECKS = ("fixed_labels", "moving_labels", "fixed_check_points", "moving_check_points")
 _FILES = ("fixed", "moving", *GUIDES, *CHECKS)
-_COLUMNS = ("name", "preset", *_FILES)
-_WORDS = {word for column in _COLUMNS for word in column.split("_")} - {"name", "map", "check"}
+_SERIES = ("fixed_series", "moving_series")
+_COLUMNS = ("name", "preset", *_SERIES, *_FILES)
+_WORDS = {word for column in _COLUMNS for word in column.split("_")} - {"name", "map", "check", "series"}
 MOST_ROWS = 100_000
 
 
@@ -30,6 +31,7 @@ class Row:
     preset: str
     files: dict[str, Path]
     problem: str = ""
+    series: dict[str, str] = field(default_factory=dict)
 
     @property
     def folder(self) -> str:
@@ -45,7 +47,8 @@ def read_rows(path: Path) -> list[Row]:
             files = {key: path.parent.absolute() / os.path.expanduser(cells[key]) for key in _FILES if cells.get(key)}
             if missing := [key for key in ("fixed", "moving") if key not in files]:
                 problem = f"The row names no {missing[0]} image."
-            row = Row(len(rows) + 1, cells.get("name", ""), cells.get("preset", ""), files, problem)
+            series = {key: cells[key] for key in _SERIES if cells.get(key)}
+            row = Row(len(rows) + 1, cells.get("name", ""), cells.get("preset", ""), files, problem, series)
             if (first := folders.setdefault(row.folder.casefold(), row.number)) != row.number:
                 raise InputError(f"Pairs {first} and {row.number} of the table would share a folder: rename one.")
             if row.number > MOST_ROWS:

@@ -5,6 +5,7 @@ import SimpleITK as sitk
 
 from mrfreg.image.grid import Grid, Image
 from mrfreg.runtime.arrays import Array
+from mrfreg.transforms.composite import Step, chained
 from mrfreg.transforms.plain import PlainTransform
 from mrfreg.transforms.transform import Transform
 
@@ -46,24 +47,31 @@ def to_itk_transform(transform: Transform, dimension: int = 3) -> sitk.Transform
 
 
 def from_itk_transform(transform: sitk.Transform) -> Transform | None:
-    """None unless it is linear transforms after at most one displacement field, or B-spline that is zero at its rim."""
+    """None if it holds anything but linear transforms, displacement fields and cubic B-splines."""
     if transform.IsLinear():
         return Transform(_matrix_of(transform))
     composite = sitk.CompositeTransform(transform)
     composite.FlattenTransform()
-    *outer, inner = (composite.GetNthTransform(n).Downcast() for n in range(composite.GetNumberOfTransforms()))
-    if not all(part.IsLinear() for part in outer):
+    parts = [_single(composite.GetNthTransform(n).Downcast()) for n in range(composite.GetNumberOfTransforms())]
+    return None if None in parts else chained([Step(part) for part in reversed(parts) if part])
+
+
+def _single(transform: sitk.Transform) -> Transform | None:
+    if transform.IsLinear():
+        return Transform(_matrix_of(transform))
+    if isinstance(transform, sitk.DisplacementFieldTransform):
+        field = transform.GetDisplacementField()
+        return Transform.of(
+            PlainTransform(np.eye(4), field=_vectors(sitk.GetArrayViewFromImage(field), grid_of(field)))
+        )
+    if not isinstance(transform, sitk.BSplineTransform) or transform.GetOrder() != 3:
         return None
-    matrix = _matrix_of(sitk.CompositeTransform(outer)) if outer else np.eye(4)
-    if isinstance(inner, sitk.DisplacementFieldTransform):
-        field = inner.GetDisplacementField()
-        return Transform.of(PlainTransform(matrix, field=_vectors(sitk.GetArrayViewFromImage(field), grid_of(field))))
-    if not isinstance(inner, sitk.BSplineTransform) or inner.GetOrder() != 3:
-        return None
-    images = inner.GetCoefficientImages()
-    components = np.stack([sitk.GetArrayViewFromImage(image) for image in images], -1)
-    plain = PlainTransform(matrix, _vectors(components, grid_of(images[0])))
-    return Transform.of(plain) if plain.fades_out else None
+    images = transform.GetCoefficientImages()
+    vectors = _vectors(np.stack([sitk.GetArrayViewFromImage(image) for image in images], -1), grid_of(images[0]))
+    if not PlainTransform(np.eye(4), vectors).fades_out:  # beyond its grid it dies away, as it does in Slicer
+        margin = 3 * vectors.grid.non_singleton_axes
+        vectors = Image(np.pad(vectors.values, [(n, n) for n in (*margin, 0)]), vectors.grid.padded(margin))
+    return Transform.of(PlainTransform(np.eye(4), vectors))
 
 
 def _vectors(components: Array, grid: Grid) -> Image:

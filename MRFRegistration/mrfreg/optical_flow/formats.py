@@ -8,7 +8,7 @@ import SimpleITK as sitk
 from PIL import Image as Picture
 
 from mrfreg.errors import InputError
-from mrfreg.io.images import ImageSource, read_channels
+from mrfreg.io.images import ImageSource, read_volume
 from mrfreg.runtime.arrays import Array
 
 _HUES = np.array([(1, 0, 0), (1, 1, 0), (0, 1, 0), (0, 1, 1), (0, 0, 1), (1, 0, 1), (1, 0, 0)])
@@ -18,7 +18,7 @@ _HUE_STOPS = np.cumsum([0, 15, 6, 4, 11, 13, 6]) / 55
 def read_frame(source: ImageSource | Array, role: str) -> Array:
     """Float32 (rows, columns, 3), whatever pixel size the file states."""
     if isinstance(source, str | PathLike | sitk.Image):
-        channels = read_channels(source, role)
+        channels = read_volume(source, role).channels
         source = np.stack([channel.values for channel in channels], -1)
         source = source[0] if len(source) == 1 else source
     values = np.atleast_3d(np.asarray(source, np.float32))

@@ -1,13 +1,13 @@
 """Pairwise registration from top to bottom."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mrfreg.config.settings import Settings
 from mrfreg.errors import Stopped
 from mrfreg.evaluation import failure_checks
 from mrfreg.image.field_of_view import mask_blank_background
 from mrfreg.image.scan import Scan
-from mrfreg.registration import limits
+from mrfreg.registration import limits, warped_start
 from mrfreg.registration.constraints.landmarks import PointPairs
 from mrfreg.registration.constraints.prior import Prior
 from mrfreg.registration.constraints.tissue import Tissue
@@ -44,6 +44,8 @@ def register(
     cache = cache or StageCache()
     start.check_initial(inputs.initial)
     inputs.check_model(settings.model)
+    if inputs.initial and inputs.initial.deformation:
+        return _register_after_warp(inputs, inputs.initial, settings, listener, cache)
 
     fixed = cache.get("fixed scan", prepare, inputs.fixed, "fixed", inputs.fixed_mask, inputs.fixed_ignore)
     moving = cache.get("moving scan", prepare, inputs.moving, "moving", inputs.moving_mask, inputs.moving_ignore)
@@ -79,6 +81,23 @@ def register(
         transform = Transform(transform.matrix, folding.finished(transform.deformation, fixed_grid))
     doubts = [*doubts, *failure_checks.check_result(transform, scans, inputs.points)]
     return Outcome((fixed.without_mask, moving.without_mask), transform, settings, tuple(doubts))
+
+
+def _register_after_warp(
+    inputs: Inputs, warp: Transform, settings: Settings, listener: Listener | None, cache: StageCache
+) -> Outcome:
+    grid = inputs.fixed.in_standard_order().grid
+
+    def follow(update: Update) -> None:
+        """What is found so far is not a transform between the scans as they were given."""
+        if listener:
+            listener(replace(update, transform=None))
+
+    outcome = register(warped_start.pulled_through(inputs, warp), settings, follow, cache)
+    transform = warped_start.followed_by(outcome.transform, warp, grid)
+    scans = outcome.scans[0], prepare(inputs.moving, "moving")
+    folds = [] if inputs.layers else failure_checks.check_folds(transform, scans[0])
+    return Outcome(scans, transform, outcome.settings, (*outcome.doubts, *folds))
 
 
 def _checked_linear(

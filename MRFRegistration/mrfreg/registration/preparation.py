@@ -65,7 +65,7 @@ def _mask_on(grid: Grid, mask: Image, name: str, role: str) -> Array:
     inside = np.nan_to_num(mask.values) != 0
     if not inside.any():
         raise InputError(f"The {name} is empty.")
-    region = resample(Image(inside.astype(np.float32), mask.grid), Transform(), grid, outside=0.0).values >= 0.5
+    region = resample(Image(inside.astype(np.float32), mask.grid), Transform(), grid).values >= 0.5
     if not region.any():  # it may be small enough to slip between the voxels
         points = map_points(mask.grid.matrix, np.argwhere(inside))
         index = np.rint(map_points(grid.inverse, points[grid.contains(points)])).astype(int)

@@ -11,7 +11,7 @@ from mrfreg.image.separable import Separable
 from mrfreg.runtime.arrays import Array
 from mrfreg.transforms import jacobian_lattice
 from mrfreg.transforms.bspline_basis import basis
-from mrfreg.transforms.deformation import Deformation, along_axes
+from mrfreg.transforms.deformation import InterpolatedDeformation, along_axes
 from mrfreg.transforms.plain import PlainTransform
 
 
@@ -21,7 +21,7 @@ def control_grid(region: Grid, spacing_mm: ArrayLike) -> Grid:
 
 
 @dataclass(frozen=True, eq=False)
-class BSpline(Deformation):
+class BSpline(InterpolatedDeformation):
     """`grid` holds the control points."""
 
     DEGREE: ClassVar[int] = 3

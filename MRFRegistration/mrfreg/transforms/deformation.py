@@ -1,4 +1,4 @@
-"""What a B-spline and a displacement field have in common: vectors on a grid, and a way to interpolate them."""
+"""What every deformation can do, and what a B-spline and a displacement field have in common."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -18,16 +18,17 @@ _POINTS_PER_SLAB = 1024
 
 @dataclass(frozen=True, eq=False)
 class Deformation(ABC):
-    """The map p ↦ p + displacement(p). `coefficients` (3, *grid.shape) are float32 mm along the grid's axes."""
+    """The map p ↦ p + displacement(p). `grid` covers where it bends, at the scale of its detail."""
 
-    DEGREE: ClassVar[int]
-    """Of the interpolation between the grid's points."""
     grid: Grid
-    coefficients: Array
 
     @abstractmethod
-    def bases(self, grid: Grid) -> list[Array]:
-        """For each axis of a parallel grid, the coefficients' weights at its voxels."""
+    def at(self, points: Array) -> Array:
+        """The displacement (n, 3) at world points (n, 3), in millimetres along the grid's axes."""
+
+    @abstractmethod
+    def invert_points(self, points: Array, starts: Array | None = None) -> tuple[Array, Array]:
+        """The world points that the deformation takes to `points` (n, 3), and how far each misses in millimetres."""
 
     @abstractmethod
     def determinants_at(self, points: Array) -> Array:
@@ -46,16 +47,30 @@ class Deformation(ABC):
 
     def on(self, grid: Grid) -> Array:
         """The displacement (3, *grid.shape) at the voxels of any grid, in millimetres along this one's axes."""
-        if grid.positions_in(self.grid) is not None:
-            return Separable(self.bases(grid))(self.coefficients)
         return np.ascontiguousarray(self.at(grid.points().reshape(-1, 3)).T, np.float32).reshape(3, *grid.shape)
 
+
+@dataclass(frozen=True, eq=False)
+class InterpolatedDeformation(Deformation):
+    """Vectors on the grid, and a way to interpolate them. `coefficients` (3, *grid.shape) are float32 mm."""
+
+    DEGREE: ClassVar[int]
+    """Of the interpolation between the grid's points."""
+    coefficients: Array
+
+    @abstractmethod
+    def bases(self, grid: Grid) -> list[Array]:
+        """For each axis of a parallel grid, the coefficients' weights at its voxels."""
+
+    def on(self, grid: Grid) -> Array:
+        if grid.positions_in(self.grid) is None:
+            return super().on(grid)
+        return Separable(self.bases(grid))(self.coefficients)
+
     def at(self, points: Array) -> Array:
-        """The displacement (n, 3) at world points (n, 3), in millimetres along the grid's axes."""
         return self._displacements_and_determinants(points)[:, :3]
 
     def invert_points(self, points: Array, starts: Array | None = None) -> tuple[Array, Array]:
-        """The world points that the deformation takes to `points` (n, 3), and how far each misses in millimetres."""
         targets, misses_mm = map_points(self.grid.inverse, points), np.empty(len(points))
         origins = map_points(self.grid.inverse, points if starts is None else starts)
         arguments = *self._for_kernels, targets, origins, misses_mm

@@ -9,14 +9,14 @@ import numpy as np
 from mrfreg.image.grid import Grid, Image, map_points
 from mrfreg.image.separable import gaussian_matrix
 from mrfreg.runtime.arrays import Array
-from mrfreg.transforms.deformation import Deformation, along_axes
+from mrfreg.transforms.deformation import InterpolatedDeformation, along_axes
 from mrfreg.transforms.plain import PlainTransform
 
 _MOST_RESTARTS = 500_000
 
 
 @dataclass(frozen=True, eq=False)
-class DisplacementField(Deformation):
+class DisplacementField(InterpolatedDeformation):
     """The coefficients are the displacements themselves."""
 
     DEGREE: ClassVar[int] = 1

@@ -1,12 +1,12 @@
-"""Carries images and contours from one scan to the other, onto a choice of grids."""
+"""The grids that an output can take."""
 
 import numpy as np
 
 from mrfreg.config.settings import OUTPUT_GRIDS
 from mrfreg.errors import InputError
-from mrfreg.image.grid import Grid, Image, map_points
+from mrfreg.image.grid import Grid, map_points
+from mrfreg.runtime import memory
 from mrfreg.runtime.arrays import Array
-from mrfreg.transforms.resample import resample
 from mrfreg.transforms.transform import Transform
 
 MOST_VOXELS = 1_500_000_000
@@ -25,7 +25,7 @@ def output_grid(kind: str, reference: Grid, source: Grid, transform: Transform, 
     step = np.where(reference.non_singleton_axes, np.minimum(1 / np.maximum(voxels_per_step, 1e-6), 1), 1)
     first, last = np.zeros(3), np.array(reference.shape) - 1.0
     if kind == "whole":
-        index = map_points(reference.inverse, _landing(source, transform, inverse))
+        index = map_points(reference.inverse, landing(source, transform, inverse))
         first, last = (
             np.minimum(first, index.min(0) * reference.non_singleton_axes),
             np.maximum(last, index.max(0) * reference.non_singleton_axes),
@@ -39,25 +39,18 @@ def output_grid(kind: str, reference: Grid, source: Grid, transform: Transform, 
 def reaches(source: Grid, target: Grid, transform: Transform, inverse: bool) -> bool:
     """Whether anything of `source` is carried onto `target`."""
     return bool(
-        target.contains(_landing(source, transform, inverse)).any()
-        or source.contains(_landing(target, transform, not inverse)).any()
+        target.contains(landing(source, transform, inverse)).any()
+        or source.contains(landing(target, transform, not inverse)).any()
     )
 
 
-def resample_contour(contour: Image, transform: Transform, grid: Grid, inverse: bool = False) -> Image:
-    """A small label image on just that part of `grid`'s lattice where it lands, which may reach past the grid."""
-    index = map_points(grid.inverse, _landing(contour.grid.padded(1), transform, inverse)) * grid.non_singleton_axes
-    first = np.floor(index.min(0)) - 2 * grid.non_singleton_axes
-    return resample(
-        contour,
-        transform,
-        grid.window(first, np.ceil(index.max(0)) + 2 * grid.non_singleton_axes - first + 1),
-        True,
-        inverse,
-    )
+def check_memory(grid: Grid, bytes_per_voxel: int) -> None:
+    """Refuses an output that would not fit, counting the copies that are made of it on its way to a file."""
+    voxels = int(np.prod(grid.shape, dtype=float))
+    memory.check(3 * voxels * bytes_per_voxel, f"That output grid has {voxels:,} voxels", "choose a coarser one")
 
 
-def _landing(source: Grid, transform: Transform, inverse: bool) -> Array:
+def landing(source: Grid, transform: Transform, inverse: bool) -> Array:
     """Where a lattice of points throughout `source` is carried to."""
     points = source.lattice(17)
     return transform.to_moving(points) if inverse else transform.to_fixed(points)

@@ -2,54 +2,77 @@
 
 import numpy as np
 
+from mrfreg.errors import InputError
 from mrfreg.image.grid import Grid, Image, map_points
-from mrfreg.image.intensity import background, without_gaps
+from mrfreg.image.interpolation import NO_DISPLACEMENT, interpolate
+from mrfreg.image.kinds import INTERPOLATIONS, Kind, kind_of_values
 from mrfreg.image.sampling import sample_poses, warp
 from mrfreg.runtime.arrays import Array
 from mrfreg.transforms.transform import Transform
 
 
-def resample(
-    image: Image,
-    transform: Transform,
-    grid: Grid,
-    labels: bool = False,
-    inverse: bool = False,
-    outside: float | None = None,
-) -> Image:
-    """The moving `image` on the fixed `grid`; with `inverse`, the fixed image on the moving grid.
+def resample_volume(
+    image: Image, transform: Transform, grid: Grid, inverse: bool = False, interpolation: str | None = None,
+    fill: float | None = None,
+) -> Image:  # fmt: skip
+    """For outputs: the moving `image` on the fixed `grid`; with `inverse`, the fixed image on the moving grid.
 
-    The voxel type is kept. Where the image has no data the result is `outside`: by default its background,
-    or 0 for `labels`. Padding and NaN then count as no data.
+    The voxel type is kept. Unless they are given, the interpolation and the fill follow from the image's kind.
     """
+    kind = image.kind or kind_of_values(image.values, image.dimension)
+    _check_options(image, interpolation, fill)
+    fill = kind.fill(image.values) if fill is None else fill
+    source = np.ascontiguousarray(image.values, np.uint8 if image.values.dtype == bool else None)
     result = np.empty(grid.shape, image.values.dtype)
-    target = Image(result, grid)
-    if transform.deformation and not inverse:  # in this order the fixed grid is parallel to the control points
-        target = target.in_standard_order()
-    fill = 0.0 if labels else background(image.values) if outside is None else outside
-    source = image.values if labels else np.ascontiguousarray(image.values, np.float32)
-    if not labels and outside is None:
-        source = without_gaps(source, fill)
+    target = _in_working_order(Image(result, grid), transform, inverse)
     for planes, slab in target.grid.slabs():
         matrix, displacement, axes = _pull(transform, slab, inverse)
+        to_index, part = image.grid.inverse @ matrix, np.empty(slab.shape, source.dtype)
+        where = to_index @ slab.matrix, to_index[:3, :3] @ axes, displacement
+        interpolate(source, *where, interpolation or kind.interpolation, fill, part)
+        target.values[planes] = part
+    return Image(result, grid, image.dimension, kind)
+
+
+def _check_options(image: Image, interpolation: str | None, fill: float | None) -> None:
+    if interpolation not in (None, *INTERPOLATIONS):
+        raise InputError(f"There is no interpolation {interpolation!r}; choose from {', '.join(INTERPOLATIONS)}.")
+    if fill is not None and image.values.dtype.kind in "iu":
+        limits = np.iinfo(image.values.dtype)
+        if not (limits.min <= fill <= limits.max and fill == round(fill)):
+            raise InputError(f"The fill must be a whole number from {limits.min} to {limits.max}, as the voxels are.")
+
+
+def resample_labels(image: Image, transform: Transform, grid: Grid, inverse: bool = False) -> Image:
+    """The nearest label, and 0 beyond the image."""
+    return resample_volume(Image(image.values, image.grid, image.dimension, Kind.LABELS), transform, grid, inverse)
+
+
+def resample(image: Image, transform: Transform, grid: Grid, outside: float = 0.0) -> Image:
+    """For working arrays with no NaN: quicker than `resample_volume`, in float32."""
+    result, source = np.empty(grid.shape, np.float32), np.ascontiguousarray(image.values, np.float32)
+    target = _in_working_order(Image(result, grid), transform, False)
+    for planes, slab in target.grid.slabs():
+        matrix, displacement, axes = _pull(transform, slab, False)
+        displacement = displacement if displacement.size else np.zeros((3, *slab.shape), np.float32)
         to_index = image.grid.inverse @ matrix
-        if labels:
-            points = slab.points() + np.moveaxis(displacement, 0, -1) @ axes.T
-            target.values[planes] = labels_at(image, map_points(matrix, points))
-        else:
-            warped = warp(source, to_index @ slab.matrix, to_index[:3, :3] @ axes, displacement, fill)
-            target.values[planes] = cast(warped, result.dtype)
+        target.values[planes] = warp(source, to_index @ slab.matrix, to_index[:3, :3] @ axes, displacement, outside)
     return Image(result, grid, image.dimension)
+
+
+def _in_working_order(target: Image, transform: Transform, inverse: bool) -> Image:
+    """In standard order the fixed grid is parallel to the control points, which is much quicker."""
+    return target.in_standard_order() if transform.deformation and not inverse else target
 
 
 def _pull(transform: Transform, grid: Grid, inverse: bool) -> tuple[Array, Array, Array]:
     """The map at the grid's voxels p as (matrix, u, axes), meaning matrix · (p + axes · u)."""
     if not transform.deformation:
-        matrix = np.linalg.inv(transform.matrix) if inverse else transform.matrix
-        return matrix, np.zeros((3, *grid.shape), np.float32), np.eye(3)
+        return np.linalg.inv(transform.matrix) if inverse else transform.matrix, NO_DISPLACEMENT, np.eye(3)
     if inverse:
         return np.eye(4), np.ascontiguousarray(np.moveaxis(transform.displacement(grid, True), -1, 0)), np.eye(3)
-    return transform.matrix, transform.deformation.on(grid), transform.deformation.grid.axes
+    displacement = np.ascontiguousarray(transform.deformation.on(grid), np.float32)
+    return transform.matrix, displacement, transform.deformation.grid.axes
 
 
 def values_at(image: Image, points: Array) -> Array:
@@ -73,7 +96,7 @@ def labels_at(image: Image, points: Array) -> Array:
 
 def labels_on(image: Image | None, grid: Grid) -> Array:
     """With no image, zeros."""
-    return resample(image, Transform(), grid, labels=True).values if image else np.zeros(grid.shape, np.uint8)
+    return resample_labels(image, Transform(), grid).values if image else np.zeros(grid.shape, np.uint8)
 
 
 def cast(values: Array, dtype: np.dtype) -> Array:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from mrfreg.errors import InputError
 from mrfreg.image.grid import Grid, Image, map_points
 from mrfreg.runtime.arrays import Array
 from mrfreg.runtime.parallel import run_slabs
@@ -79,6 +80,30 @@ class Transform:
     def _inverse_displacement(self, grid: Grid) -> Array:
         points = grid.points()
         return np.asarray(self.to_fixed(points.reshape(-1, 3)).reshape(points.shape) - points)
+
+    def check_keeps_directions(self) -> None:
+        """Vectors can go only through a shift: how they should turn depends on what they measure, and in which axes."""
+        if self.deformation or not np.allclose(self.matrix[:3, :3], np.eye(3), atol=1e-6):
+            raise InputError(
+                "The input holds vectors or tensors, which would no longer point the right way: carry a measure made "
+                "from them, or reorient them with a tool that knows their kind, such as Slicer's Resample DTI Volume."
+            )
+
+    def rigid_near(self, point: Array, inverse: bool = False) -> Array:
+        """The turn and shift that carry a moving point, and what lies just around it, to the fixed scan; or back."""
+        probes = point + np.vstack([np.zeros(3), np.eye(3), -np.eye(3)])
+        moved = self.to_moving(probes) if inverse else self.to_fixed(probes)
+        left, _, right = np.linalg.svd((moved[1:4] - moved[4:]).T)
+        matrix = np.eye(4)
+        matrix[:3, :3], matrix[:3, 3] = left @ right, moved[0] - left @ right @ point
+        return matrix
+
+    def closest_affine(self, points: Array) -> Array:
+        """The matrix that best does the same to fixed points (n, 3), which may all lie in one plane."""
+        centre, matrix, shifts = points.mean(0), np.eye(4), self.to_moving(points) - points
+        slope = np.linalg.lstsq(points - centre, shifts - shifts.mean(0), rcond=1e-6)[0].T
+        matrix[:3, :3], matrix[:3, 3] = np.eye(3) + slope, shifts.mean(0) - slope @ centre
+        return matrix
 
     def jacobian(self, grid: Grid) -> Array:
         """The local ratio of moving volume to fixed volume, at each voxel of a grid in the fixed scan."""

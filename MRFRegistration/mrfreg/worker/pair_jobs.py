@@ -1,5 +1,6 @@
 """The worker's jobs on a pair of scans."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,10 @@ from mrfreg.errors import InputError
 from mrfreg.evaluation import failure_checks, metrics
 from mrfreg.evaluation.report import Verdict
 from mrfreg.evaluation.views import Views
-from mrfreg.image.grid import Grid, Image
+from mrfreg.image.grid import Grid, Image, map_points
+from mrfreg.image.kinds import Kind
 from mrfreg.image.scan import Scan
+from mrfreg.image.segmentation import Mask
 from mrfreg.io.priors import read_prior, write_prior
 from mrfreg.registration import pipeline
 from mrfreg.registration.constraints import prior_learning
@@ -24,7 +27,8 @@ from mrfreg.registration.stage_cache import StageCache
 from mrfreg.runtime.progress import Listener
 from mrfreg.transforms import output_grids
 from mrfreg.transforms.plain import PlainTransform
-from mrfreg.transforms.resample import resample
+from mrfreg.transforms.resample import resample_volume
+from mrfreg.transforms.segments import resample_contour
 from mrfreg.transforms.transform import Transform
 from mrfreg.worker import protocol
 
@@ -94,12 +98,21 @@ def apply_transform(request: protocol.ApplyTransform, cache: StageCache) -> prot
     lattices = [one.grid.lattice(9) for one in (image, *contours) if one]
     if not source.contains(np.concatenate([points, *lattices])).any():
         raise InputError(f"This lies outside the {'fixed' if inverse else 'moving'} scan: check the direction.")
+    if inputs.is_rigid:
+        points = map_points(transform.rigid_near(points[0], inverse), points)
+    else:
+        points = transform.to_moving(points) if inverse else transform.to_fixed(points)
     return protocol.Transformable(
-        resample(image, transform, grid_for(image), inputs.is_label_map, inverse) if image else None,
-        inputs.is_label_map,
-        [output_grids.resample_contour(contour, transform, grid_for(contour), inverse) for contour in contours],
-        (transform.to_moving(points) if inverse else transform.to_fixed(points)).tolist(),
+        _resampled(image, inputs.kind, transform, grid_for(image), inverse) if image else None,
+        inputs.kind,
+        [resample_contour(contour, transform, grid_for(contour), inverse) for contour in contours],
+        points.tolist(),
     )
+
+
+def _resampled(image: Image, kind: str, transform: Transform, grid: Grid, inverse: bool = False) -> Image:
+    output_grids.check_memory(grid, image.values.itemsize)
+    return resample_volume(replace(image, kind=Kind(kind)), transform, grid, inverse)
 
 
 def learn_prior(request: protocol.LearnPrior) -> None:
@@ -113,7 +126,7 @@ def _outputs(scans: protocol.Scans, transform: Transform, wanted: protocol.Wante
         field = Image(transform.displacement(scans.fixed.grid), scans.fixed.grid)
     if wanted.warped_grid:
         grid = output_grids.output_grid(wanted.warped_grid, scans.fixed.grid, scans.moving.grid, transform)
-        warped = resample(scans.moving, transform, grid)
+        warped = _resampled(scans.moving, wanted.warped_kind, transform, grid)
     return protocol.Outputs(field, warped)
 
 
@@ -138,9 +151,14 @@ def _read_prior(path: Path, written_at: int | None) -> Prior:
 def _checks(
     checks: protocol.Checks, guided_by: list[str], layers: Image | None, reverse: Transform | None = None
 ) -> metrics.Checks:
-    structures = [
-        metrics.Structures(one.fixed, one.moving, {1: one.name} if one.name else {}) for one in checks.contours
-    ]
+    structures = list[metrics.LabelMaps | metrics.NamedStructure]()
+    for one in checks.contours:
+        if not one.name:
+            structures.append(metrics.LabelMaps(one.fixed, one.moving))
+        elif (fixed := Mask.of(one.fixed.values, one.fixed.grid)) and (
+            moving := Mask.of(one.moving.values, one.moving.grid)
+        ):
+            structures.append(metrics.NamedStructure(one.name, fixed, moving))
     return metrics.Checks(_point_pairs(checks.points), tuple(structures), reverse, tuple(guided_by), layers)
 
 

@@ -11,6 +11,7 @@ from typing import Generic, TypeVar
 from mrfreg.config.settings import Settings
 from mrfreg.evaluation.metric_types import Metrics
 from mrfreg.image.grid import Image
+from mrfreg.image.kinds import Kind
 from mrfreg.transforms.plain import PlainTransform
 
 Reply = TypeVar("Reply")
@@ -72,6 +73,7 @@ class WantedOutputs:
     field: bool = False
     warped_grid: str | None = None
     """One of `OUTPUT_GRIDS`, or None for no resampled volume."""
+    warped_kind: str = Kind.QUANTITY
 
 
 @dataclass(frozen=True)
@@ -155,9 +157,11 @@ class Transformable:
     """What goes from one scan to the other. A contour is a small label image, cropped to one segment."""
 
     image: Image | None = None
-    is_label_map: bool = False
+    kind: str = Kind.QUANTITY
     contours: Sequence[Image] = ()
     points: Points | None = None
+    is_rigid: bool = False
+    """Whether the points move as one, as the tissue at the first of them does."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import pytest
 import SimpleITK as sitk
 from distributed import Client, LocalCluster
 
+import exports
 import heads
 import mrfreg
 import planes
@@ -94,3 +95,15 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(cluster, folder):
     assert summary(folder / "there") == summary(folder / "here")
     means = [sitk.GetArrayFromImage(sitk.ReadImage(folder / name / "atlas/mean.nrrd")) for name in ("there", "here")]
     assert np.array_equal(*means)
+
+
+def test_a_corrected_folder_is_redone_however_deep_its_files_lie(tmp_path):
+    on = exports.grid((30, 40, 36), (6.0, 6.0, 6.0))
+    for name, head in (("a", heads.STILL), ("b", heads.MOVED)):
+        exports.series(tmp_path / name / "series1", head.scan("ct", on).values.astype("<i2"), on)
+    shifts = []
+    for moving in "ab":
+        (tmp_path / "pairs.csv").write_text(f"fixed,moving,moving_series\na,{moving},1\n")
+        (entry,) = mrfreg.batch(tmp_path / "pairs.csv", tmp_path / "out", "fusion", write=["transform"], processes=1)
+        shifts.append(entry.shift_mm)
+    assert shifts == pytest.approx([0, np.linalg.norm(heads.MOVED.pose[:3, 3])], abs=2)

@@ -15,7 +15,7 @@ def test_a_native_crash_is_reported_even_while_a_file_is_being_read(tmp_path):
     done = commands.mrfreg("register", scan, scan, "-o", tmp_path / "out", before=crash)
     assert done.returncode not in (0, 2, 3)
     assert "Aborted" in done.stderr
-    assert "image_file.py" in done.stderr
+    assert "itk_reader.py" in done.stderr
 
 
 def test_a_damaged_file_gets_one_line_and_other_native_output_gets_through(tmp_path):

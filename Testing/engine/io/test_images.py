@@ -1,12 +1,13 @@
 import gzip
 import struct
 
+import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
 
 import heads
-from mrfreg import InputError
+from mrfreg import InputError, Notice
 from mrfreg.io.images import read_image, write_image
 
 VOLUME = heads.scan(heads.STILL, "ct", (6.0, 6.0, 6.0))
@@ -75,3 +76,52 @@ def test_an_enormous_image_is_refused_from_its_header(tmp_path):
     )
     with pytest.raises(InputError, match="past the limit"):
         read_image(tmp_path / "a.nrrd", "scan")
+
+
+@pytest.mark.parametrize(("name", "writer"), [("a.mgz", nibabel.MGHImage), ("a.nii.gz", nibabel.Nifti2Image)])
+def test_formats_that_itk_lacks(tmp_path, name, writer):
+    ras = np.diag([-1, -1, 1, 1]) @ VOLUME.grid.matrix[:, [2, 1, 0, 3]]
+    nibabel.save(writer(VOLUME.values.T.astype(np.float32), ras), tmp_path / name)
+    found = read_image(tmp_path / name, "scan")
+    assert np.array_equal(found.values, VOLUME.values)
+    assert found.grid.matches(VOLUME.grid)
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:9000])
+    with pytest.raises(InputError, match="cut off"):
+        read_image(tmp_path / name, "scan")
+
+
+@pytest.mark.parametrize(("unit", "mm"), [("microns", 1e-3), ("\N{MICRO SIGN}m", 1e-3), ("cm", 10), ("mm", 1)])
+def test_nrrd_units_become_millimetres(tmp_path, unit, mm):
+    data = heads.save(VOLUME, tmp_path / "a.nrrd").read_bytes()
+    (tmp_path / "a.nrrd").write_bytes(
+        data.replace(b"\nkinds", f'\nspace units: "{unit}" "{unit}" "{unit}"\nkinds'.encode())
+    )
+    assert read_image(tmp_path / "a.nrrd", "scan").grid.matrix[:3] == pytest.approx(mm * VOLUME.grid.matrix[:3])
+
+
+def test_two_poses_in_a_nifti_file_are_noticed(tmp_path, recwarn):
+    read_image(path := heads.save(VOLUME, tmp_path / "a.nii"), "scan")
+    assert not recwarn
+    (file := nibabel.load(path)).set_sform(file.affine + np.outer((9, 0, 0, 0), (0, 0, 0, 1)), 2)
+    nibabel.save(file, tmp_path / "b.nii")
+    with pytest.warns(Notice, match="sform and qform differ"):
+        read_image(tmp_path / "b.nii", "scan")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.mnc", b"CDF", "MINC.*mnc2nii"),
+        ("a.PAR", b"#", "PAR/REC.*dcm2niix"),
+        ("a.zip", b"PK", "unpack"),
+        ("a.xyz", b"?", "not in a format"),
+        ("a.nrrd", b"NRRD0004\nencoding: bzip2\n\n", "bzip2"),
+        ("a.seg.nrrd", b"NRRD0004\nspace dimension: 4\nSegment0_ID:=a\n\n", "early Slicer"),
+        ("a.tif", None, "spacing between slices"),
+    ],
+)
+def test_a_format_that_is_not_read_is_refused_by_name(tmp_path, name, content, cause):
+    (tmp_path / name).write_bytes(content) if content else sitk.WriteImage(sitk.Image(8, 8, 8, 1), tmp_path / name)
+    with pytest.raises(InputError, match=cause) as refusal:
+        read_image(tmp_path / name, "scan")
+    assert "damaged" not in str(refusal.value)

@@ -3,6 +3,8 @@ import json
 import numpy as np
 import pytest
 
+import exports
+import mrfreg
 from mrfreg import InputError
 from mrfreg.io.points import Points, read_points, write_points
 
@@ -60,3 +62,36 @@ def test_markups_in_ras(tmp_path):
         json.dumps({"markups": [{"coordinateSystem": "RAS", "controlPoints": control_points}]})
     )
     assert np.array_equal(read_points(tmp_path / "p.mrk.json", "list").positions, POINTS)
+
+
+def carry(source, output):
+    return mrfreg.apply(exports.motion((0, 0, 90), (0, 0, 10)), source, output=output, inverse=True).read_text("utf-8")
+
+
+def test_a_table_keeps_its_other_columns(tmp_path):
+    (tmp_path / "p.csv").write_text('Contact;name;r;a;s;mV\n"=K7; deep";tip;-1;0;0;-3,5\n')
+    assert carry(tmp_path / "p.csv", tmp_path / "q.csv").splitlines() == [
+        "label,l,p,s,Contact,mV",
+        'tip,0.0,1.0,10.0,\'=K7; deep,"-3,5"',
+    ]
+    assert "Contact: =K7; deep; mV: -3,5" in carry(tmp_path / "p.csv", tmp_path / "q.mrk.json")
+
+
+def test_markups_keep_their_type_and_fields_and_a_box_turns_whole(tmp_path):
+    points = [{"position": [1, 0, 0], "description": "margin"}, {"position": [0, 0, 0], "positionStatus": "undefined"}]
+    curve = {"type": "ClosedCurve", "controlPoints": points, "measurements": [{"name": "length", "value": 3}]}
+    box = {"type": "ROI", "coordinateSystem": "RAS", "center": [-2, 0, 0], "size": [4, 5, 6]}
+    (tmp_path / "p.mrk.json").write_text(json.dumps({"markups": [curve, box]}))
+    curve, box = json.loads(carry(tmp_path / "p.mrk.json", tmp_path / "q.mrk.json"))["markups"]
+    assert (curve["type"], curve["measurements"]) == ("ClosedCurve", [{"name": "length"}])
+    assert curve["controlPoints"] == [{"position": [0, 1, 10], "description": "margin"}, points[1]]
+    assert (box["center"], box["size"]) == ([0, -2, 10], [4, 5, 6])
+    assert box["orientation"] == pytest.approx([0, -1, 0, 1, 0, 0, 0, 0, 1])
+
+
+def test_an_unplaced_point_is_never_used(tmp_path):
+    write_points(Points(np.array([[1.0, 0, 0], [np.nan] * 3]), ("a", "b")), tmp_path / "p.fcsv")
+    with pytest.raises(InputError, match=r"Point 2 .* not been placed"):
+        read_points(tmp_path / "p.fcsv", "list")
+    with pytest.warns(mrfreg.Notice, match="left out"):
+        assert len(carry(tmp_path / "p.fcsv", tmp_path / "q.csv").splitlines()) == 2

@@ -10,7 +10,7 @@ from mrfreg.phantom import rigid_motion
 from mrfreg.transforms import folding
 from mrfreg.transforms.bspline import BSpline, control_grid
 from mrfreg.transforms.bspline_warp import BSplineWarp
-from mrfreg.transforms.resample import resample
+from mrfreg.transforms.resample import resample_volume
 from mrfreg.transforms.transform import Transform
 
 SHAPES = [(7, 20, 23), (1, 20, 23), (9, 1, 12), (9, 12, 1), (2, 3, 70)]
@@ -80,7 +80,7 @@ def test_resampling_matches_simpleitk(labels):
         sitk.sitkNearestNeighbor if labels else sitk.sitkLinear,
     )
     expected = sitk.Resample(heads.itk(moving), reference, to_itk_transform(transform), kind, 0, sitk.sitkFloat32)
-    found = resample(moving, transform, fixed, labels, outside=0.0).values
+    found = resample_volume(moving, transform, fixed, False, "nearest" if labels else "linear", 0).values
     assert found.dtype == np.uint8
     assert found.mean() > 50
     assert np.abs(found - sitk.GetArrayViewFromImage(expected)).max() < 0.51

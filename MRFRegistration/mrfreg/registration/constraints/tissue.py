@@ -46,5 +46,5 @@ class Tissue:
         parts = np.where(nodes.non_singleton_axes, 3, 1)
         finer = nodes.window(-(parts - 1) / 2 / parts, parts * nodes.shape, 1 / parts)
         logs = Image(np.log(self.stiffness.values.astype(np.float32)), self.stiffness.grid)
-        fine_logs = resample(logs, Transform(), finer, outside=0.0).values
+        fine_logs = resample(logs, Transform(), finer).values
         return np.asarray(np.exp(fine_logs.reshape(np.column_stack([nodes.shape, parts]).ravel()).mean((1, 3, 5))))

@@ -1,4 +1,4 @@
-"""The linear stage from start to finish: where it begins, and which measure it ends up trusting."""
+"""Refines the chosen starts from coarse to fine, on the whole scans or within a small mask."""
 
 from collections.abc import Callable
 from dataclasses import replace

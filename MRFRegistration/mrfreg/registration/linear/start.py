@@ -37,8 +37,6 @@ def header_pose(fixed: Grid, moving: Grid) -> Array:
 
 
 def check_initial(initial: Transform | None) -> None:
-    if initial and initial.deformation:
-        raise InputError("The initial transform must be linear.")
     if initial and not (np.isfinite(initial.matrix).all() and np.linalg.det(initial.matrix) > 1e-9):
         raise InputError("The initial transform mirrors or flattens the image, which no motion of a patient does.")
 

@@ -42,7 +42,7 @@ def test_every_dicom_slice_lies_where_its_header_says(tmp_path, heights):
 def test_several_series_are_listed_without_identifiers(tmp_path):
     write_series(tmp_path, [0, 1, 2], 2)
     write_series(tmp_path, [0, 1], 5)
-    with pytest.raises(InputError, match="number 2, CT, 3 files; number 5, CT, 2 files") as refusal:
+    with pytest.raises(InputError, match="number 2, CT, 3 images; number 5, CT, 2 images") as refusal:
         read_image(tmp_path, "scan")
     assert "Jane" not in str(refusal.value)
 
