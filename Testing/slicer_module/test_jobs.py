@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import qt
 import slicer
+import vtk
 
 import bodies
 import heads
@@ -16,6 +17,7 @@ import scenes
 from mrfreg import phantom
 from mrfreg.config import presets
 from mrfreg.image.grid import Grid, Image, map_points
+from mrfreg.io import markups
 from mrfreg.io.images import read_image
 
 pytestmark = pytest.mark.panel
@@ -180,6 +182,51 @@ def test_contacts_on_a_tilted_ct_full_of_metal_are_mapped_to_the_mr(user):
     assert scenes.points_of(newest("vtkMRMLMarkupsFiducialNode")) == pytest.approx(in_world, abs=1e-3)
     bone = heads.STILL.tissues(heads.scan(heads.STILL, "t1").grid).values == phantom.BONE
     assert np.median(slicer.util.arrayFromVolume(user.node("warped"))[bone]) > 900
+
+
+def test_a_dose_and_a_box_stay_what_they_are(user, tmp_path):
+    user.open_pair()
+    user.do("apply")
+    small = heads.scan(heads.MOVED, "t1").grid.window((20, 20, 20), (12, 12, 12))
+    dose = scenes.add_volume(Image(20 + 40 * np.random.default_rng(0).random(small.shape), small), "Dose")
+    user.select(carried=dose)
+    user.do("carry")
+    carried = slicer.util.arrayFromVolume(newest("vtkMRMLScalarVolumeNode"))
+    assert (carried.min(), np.count_nonzero(carried)) == (0, pytest.approx(12**3, rel=0.05))
+
+    to_fixed = np.linalg.inv(heads.MOVED.pose)
+    for kind in ("ROI", "Plane"):
+        shape = scenes.add(f"Markups{kind}")
+        shape.SetCenter(-10, -20, 30)
+        shape.SetSize(*(40, 30, 20)[: 3 if kind == "ROI" else 2])
+        user.select(carried=shape)
+        user.do("carry")
+        copies = [newest(shape.GetClassName())]
+        if host.IS_DESKTOP:  # and as the command line carries its file
+            slicer.util.saveNode(shape, str(tmp_path / "a.mrk.json"))
+            moved = markups.moved(
+                json.loads((tmp_path / "a.mrk.json").read_text()),
+                np.zeros((3, 3)),
+                lambda _: to_fixed,
+            )
+            (tmp_path / "b.mrk.json").write_text(json.dumps(moved))
+            copies.append(slicer.util.loadMarkups(str(tmp_path / "b.mrk.json")))
+        for copy in copies:
+            placed = vtk.vtkMatrix4x4()
+            placed.DeepCopy(copy.GetObjectToNodeMatrix()) if kind == "ROI" else copy.GetObjectToNodeMatrix(placed)
+            lps = np.diag([-1, -1, 1, 1]) @ slicer.util.arrayFromVTKMatrix(placed)
+            assert copy.GetSize() == pytest.approx(shape.GetSize())
+            assert lps[:3, 3] == pytest.approx(map_points(to_fixed, np.array([10, 20, 30])), abs=1)
+            assert lps[:3, 2] == pytest.approx(to_fixed[:3, 2], abs=0.02)
+
+
+def test_a_start_that_bends_is_taken(user):
+    user.open_pair(moved=heads.STILL)
+    user.select(start=(ripple := scenes.add_ripple(1.0)[0]))
+    user.do("apply")
+    points = heads.STILL.landmarks()[0]
+    assert np.abs(scenes.to_moving(user.node("transform"))(points) - scenes.to_moving(ripple)(points)).max() < 2
+    assert not user.node("transform").IsLinear()
 
 
 def test_every_view_is_drawn_over_the_fixed_scan(user):

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import h5py
 import numpy as np
 import SimpleITK as sitk
 
@@ -66,6 +65,8 @@ def _entry(name: str, parameters: Array, fixed: Array) -> _Entry:
 
 
 def _hdf5_entries(path: Path) -> tuple[list[_Entry], tuple[str, ...]]:
+    import h5py
+
     with h5py.File(path, "r", locking=False) as file:
         entries = []
         for _, group in sorted(file["TransformGroup"].items(), key=lambda pair: int(pair[0])):
@@ -135,6 +136,8 @@ def write_transform(transform: Transform, dimension: int, path: Path, doubts: Se
     with itk_path(path, failure, writing=True) as name:
         sitk.WriteTransform(stored, name)
         if doubts:
+            import h5py
+
             with h5py.File(path, "r+", locking=False) as file:
                 file.attrs[_DOUBTS] = "\n".join(doubts)
         sitk.ReadTransform(name)

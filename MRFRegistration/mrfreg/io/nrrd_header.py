@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import nrrd
-
 from mrfreg.errors import InputError
 from mrfreg.io.foreign_formats import refusal
 
@@ -21,6 +19,8 @@ def read_header(path: Path, role: str) -> dict[str, Any]:
     """Empty for a file of another format."""
     if path.suffix.lower() not in SUFFIXES:
         return {}
+    import nrrd
+
     try:
         with path.open("rb") as stream:  # given bytes, pynrrd would drop every letter that is not ASCII
             header: dict[str, Any] = nrrd.read_header(line.decode("utf-8", "replace") for line in stream)

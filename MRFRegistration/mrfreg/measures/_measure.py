@@ -1,4 +1,7 @@
-"""What every measure offers to the three stages. Lower costs are better, and intensities run from 0 to 1.2."""
+"""What a measure offers the linear stage, the labelling and the refinement.
+
+Lower costs are better, and intensities run from 0 to 1.2.
+"""
 
 from abc import ABC, abstractmethod
 from typing import ClassVar

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 
+import commands
 import planes
 from mrfreg.config import presets
 from mrfreg.worker import exchange, protocol
@@ -24,3 +25,9 @@ def test_a_request_comes_back_typed_and_its_list_of_images_is_read_only_on_use(t
     request = exchange.decode(json.loads(line), read, is_lazy=True).request
     assert (request.names, request.settings, request.folder, reads) == (names, settings, "C:\\Müller", [])
     assert all(np.array_equal(got.values, image.values) for got, image in zip(request.images, images, strict=True))
+
+
+def test_the_worker_loads_without_the_packages_that_slicer_lacks():
+    lacking = "click", "contourpy", "gdcm", "h5py", "loky", "nibabel", "nrrd", "skimage", "tqdm"
+    done = commands.python(f"import sys; sys.modules.update(dict.fromkeys({lacking})); import mrfreg.worker.jobs")
+    assert done.stderr == ""

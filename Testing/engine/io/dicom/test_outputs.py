@@ -143,7 +143,7 @@ def test_plastimatch_writes_the_same_registration_and_we_read_it(results):
         "--input",
         "rigid.tfm",
         "--output-type",
-        "affine",
+        "none",
         "--output-dicom",
         "theirs",
         *scans,
