@@ -79,6 +79,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/evaluation/metric_types.py
   mrfreg/evaluation/metrics.py
   mrfreg/evaluation/pictures.py
+  mrfreg/evaluation/regions.py
   mrfreg/evaluation/report.py
   mrfreg/evaluation/report_rows.py
   mrfreg/evaluation/uncertainty.py
@@ -201,6 +202,8 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/registration/constraints/tissue.py
   mrfreg/registration/deformable/__init__.py
   mrfreg/registration/deformable/adaptation.py
+  mrfreg/registration/deformable/changed_tissue.py
+  mrfreg/registration/deformable/comparison.py
   mrfreg/registration/deformable/data_term.py
   mrfreg/registration/deformable/label_spaces.py
   mrfreg/registration/deformable/labelling.py
@@ -209,6 +212,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/registration/deformable/refinement.py
   mrfreg/registration/deformable/sliding.py
   mrfreg/registration/deformable/stage.py
+  mrfreg/registration/deformable/survey.py
   mrfreg/registration/descent.py
   mrfreg/registration/inputs.py
   mrfreg/registration/limits.py
@@ -216,6 +220,8 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/registration/linear/alignment.py
   mrfreg/registration/linear/edge_agreement.py
   mrfreg/registration/linear/fitting.py
+  mrfreg/registration/linear/headers.py
+  mrfreg/registration/linear/impossible_poses.py
   mrfreg/registration/linear/motions.py
   mrfreg/registration/linear/pose_crf.py
   mrfreg/registration/linear/samples.py

@@ -144,6 +144,7 @@ class Checking:
             verdict=protocol.Verdict(**known.verdict) if known.verdict else None,
             reverse_settings=(settings or self._state.settings) if self._state["checks_reverse"] else None,
             report_folder=folder,
+            used=known.figures.get("used", {}) if known.figures else {},
         )
         digest = record.digest(selection.transform)
 

@@ -107,7 +107,7 @@ def register(
         outcome.transform,
         doubts,
         outcome.settings,
-        metrics.Checks(guidance=tuple(inputs.guidance), layers=inputs.layers),
+        metrics.Checks(guidance=tuple(inputs.guidance), layers=inputs.layers, used=outcome.adapted),
         sources=_files(fixed, moving, initial, *maps.values(), fixed_points, moving_points, prior),
         stacks=(volumes[0].stack, volumes[1].stack),
     )
@@ -163,6 +163,7 @@ def evaluate(
         None if reverse is None else read_given(reverse, *identities[::-1], role="reverse transform")[0].transform,
         run.guidance,
         run.layers if layers is None else read_regions(layers, "map of layers", volumes[0]),
+        run.used,
     )
     sources = _files(
         fixed, moving, transform, fixed_points, moving_points, fixed_labels, moving_labels, layers, reverse

@@ -1,10 +1,12 @@
 """A transform given as a result, an ITK object or a file, and what is known of the run that made it."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from mrfreg.api.result import Result
 from mrfreg.config import presets
+from mrfreg.config.schema import Value
 from mrfreg.config.settings import Settings
 from mrfreg.evaluation.report import Verdict
 from mrfreg.image.grid import Image
@@ -24,6 +26,7 @@ class Run:
     verdict: Verdict | None = None
     frames: tuple[str, ...] = ()
     """Fingerprints of the two scans' frames of reference, if they were DICOM."""
+    used: Mapping[str, Value] = field(default_factory=dict)
 
     @property
     def doubts_and_rejection(self) -> tuple[str, ...]:
@@ -35,7 +38,7 @@ def read_given(
 ) -> tuple[StoredTransform, Run]:
     if isinstance(source, Result):
         guidance, layers = source.checks.guidance, source.checks.layers
-        run = Run(source.doubts, source.settings, guidance, layers, source.verdict, source.frames)
+        run = Run(source.doubts, source.settings, guidance, layers, source.verdict, source.frames, source.checks.used)
         return StoredTransform(source.mapping, path=source.transform_file), run
     stored = read_stored_transform(source, role, fixed, moving)
     run = _run_beside(stored.path, stored) if stored.path else Run()
@@ -60,4 +63,5 @@ def _run_beside(path: Path, stored: StoredTransform) -> Run:
         verdict=run.verdict or (Verdict(**report["verdict"]) if (report["verdict"] or {}).get("accepted") else None),
         settings=presets.from_stored(report) if report["settings"] else None,
         guidance=tuple(report["figures"]["guided_by"]),
+        used=report.get("used", {}),
     )

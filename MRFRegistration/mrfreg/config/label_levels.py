@@ -82,5 +82,5 @@ def describe(settings: Settings, dimension: int = 3) -> str:
     if settings.model == "mesh":
         lines.append(f"Mesh of {settings.mesh.spacing_mm:g} mm: {2 * dimension + 2} labels, starting from that spline.")
     if settings.deforms and settings.caution:
-        lines.append("Caution makes the grid coarser if the scans are unlike.")
+        lines.append("The grid is made finer for scans of one kind, and coarser for unlike ones.")
     return "\n".join(lines)

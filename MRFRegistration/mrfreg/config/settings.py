@@ -56,7 +56,7 @@ class LinearSettings:
 
 @dataclass(frozen=True)
 class DeformableSettings:
-    measure: str = setting("mixed", "Measure", "How the labelling compares the scans.", choices=MEASURES)
+    measure: str = setting("mind", "Measure", "How the labelling compares the scans.", choices=MEASURES)
     reach_mm: float = setting(
         16.0, "Search reach", "How far a control point may move along an axis in one cycle of the first level.",
         unit="mm", limits=_LENGTHS,
@@ -98,6 +98,10 @@ class DeformableSettings:
         0.0, "Truncation", "Strain beyond this costs nothing more, so that organs can slide; 0 is off.", limits=(0, 100)
     )
     smoothness: float = setting(0.05, "Smoothness", "The weight of the labelling's regulariser.", limits=(0, 1000))
+    widenings: int = setting(
+        3, "Widenings", "The most cycles that are added while the motion goes beyond the reach.",
+        limits=(0, 4),
+    )  # fmt: skip
     solver: str = setting(
         "auto", "Solver", "auto takes trws where its messages are fast, expansion for triples, and otherwise fastpd.",
         choices=("auto", *SOLVERS),
@@ -111,13 +115,13 @@ class PolishSettings:
         limits=(0, 6),
     )  # fmt: skip
     measure: str = setting(
-        "auto", "Measure", "How the polish or the mesh compares the scans. auto is ngf, or lcc if they are very alike.",
+        "auto", "Measure", "How the polish or the mesh compares the scans. auto is ngf, with lcc for like scans.",
         choices=("auto", *MEASURES),
     )  # fmt: skip
     second_measure: str = setting(
         "mi", "Second measure", "Is added to the first in the polish.", choices=("none", *MEASURES)
     )
-    second_weight: float = setting(0.7, "Second weight", "Multiplies the second measure.", limits=(0.001, 1000))
+    second_weight: float = setting(0.3, "Second weight", "Multiplies the second measure.", limits=(0.001, 1000))
     voxel_mm: float = setting(2.0, "Finest voxel", "The resolution of the last level.", unit="mm", limits=_LENGTHS)
     iterations: int = setting(
         30, "Iterations", "Steps on the last level. Each coarser level takes half as many again.", limits=(1, 1000)
@@ -147,10 +151,19 @@ class PolishSettings:
         limits=(0.001, 1),
     )  # fmt: skip
 
+    correlation: float = setting(
+        0.0, "Share of correlation", "With the measure auto: 0 is ngf alone, and 1 mostly lcc. Caution raises it.",
+        limits=(0, 1),
+    )  # fmt: skip
+
     @property
-    def first_measure(self) -> str:
-        """What `auto` comes to unless the scans were found very alike."""
-        return "ngf" if self.measure == "auto" else self.measure
+    def measures(self) -> list[tuple[str, float, float]]:
+        """Each one's name, weight and noise level, with the main one first."""
+        like = self.correlation if self.measure == "auto" else 0.0
+        main = [("ngf", 1 - 0.7 * like, self.noise), ("lcc", like, 3 * self.noise)]
+        main = sorted(main, key=lambda one: -one[1]) if self.measure == "auto" else [(self.measure, 1.0, self.noise)]
+        second = self.second_measure, self.second_weight * (1 - 0.3 * like), self.noise
+        return [one for one in (*main, second) if one[0] != "none" and one[1]]
 
 
 @dataclass(frozen=True)
@@ -174,6 +187,11 @@ class Settings:
     subjects: str = setting(
         "same", "Subjects", "same doubts a result whose scans seem to be of two people.", choices=("same", "different")
     )
+    anatomy_size: float = setting(
+        0.0, "Anatomy size",
+        "The lengths suit anatomy this many millimetres across, and scale with the scans'; 0 is off.",
+        limits=(0, _LENGTHS[1]),
+    )  # fmt: skip
     grid_spacing_mm: float = setting(
         16.0, "Grid spacing", "Control point spacing of the finished B-spline. Smaller follows finer detail.",
         unit="mm", limits=_LENGTHS,
@@ -184,7 +202,7 @@ class Settings:
     )  # fmt: skip
     caution: float = setting(
         4.0, "Caution",
-        "How far unlike scans, such as PET and MR, get a stiffer and coarser grid, and like ones a softer; 0 is off.",
+        "How far scans of two kinds, such as PET and MR, are bent less and those of one kind more; 0 is off.",
         limits=(0, 8),
     )  # fmt: skip
     point_weight: float = setting(

@@ -42,6 +42,17 @@ class StructureMatch(TypedDict):
     carried_ml: float
 
 
+class Region(TypedDict):
+    """A place to distrust, in the fixed scan."""
+
+    centre_lps_mm: list[float]
+    size_mm: float
+    """The side of a cube of its volume."""
+    kind: str
+    reason: str
+    severity: float
+
+
 class Metrics(TypedDict):
     largest_voxel_mm: float
     overlap: Overlap
@@ -54,3 +65,6 @@ class Metrics(TypedDict):
     landmarks_mm: NotRequired[Distances]
     landmarks_before_mm: NotRequired[Distances]
     structures: NotRequired[list[StructureMatch]]
+    regions: NotRequired[list[Region]]
+    used: NotRequired[dict[str, int | float | str]]
+    """The settings that were adapted to the pair, with the values that they came to."""

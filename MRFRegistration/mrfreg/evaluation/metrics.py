@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from mrfreg.config.schema import Value
 from mrfreg.errors import InputError
 from mrfreg.evaluation.metric_types import Distances, Jacobian, LinearPart, Metrics, StructureMatch
+from mrfreg.evaluation.regions import find_regions
 from mrfreg.image.grid import Grid, Image, map_points
 from mrfreg.image.scan import Scan
 from mrfreg.image.segmentation import MOST_SEGMENTS, Mask
@@ -53,6 +55,8 @@ class Checks:
     """What steered the run, in words, to be listed with the figures."""
     layers: Image | None = None
     """Regions of the fixed scan that were free to slide. Between them a determinant means nothing."""
+    used: Mapping[str, Value] = field(default_factory=dict)
+    """The settings that the run adapted."""
 
 
 def evaluate(fixed: Scan, moving: Scan, transform: Transform, checks: Checks) -> Metrics:
@@ -70,6 +74,8 @@ def evaluate(fixed: Scan, moving: Scan, transform: Transform, checks: Checks) ->
         },
         "guided_by": list(checks.guidance),
         "linear": read_out(transform.matrix, fixed.grid.centre),
+        "regions": find_regions(fixed, moving, transform),
+        "used": dict(checks.used),
     }
     if transform.deformation:
         metrics["jacobian"] = _jacobian(transform, fixed, inside, checks.layers)

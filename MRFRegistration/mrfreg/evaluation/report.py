@@ -9,6 +9,7 @@ import json
 from dataclasses import asdict, dataclass
 from html import escape
 from pathlib import Path
+from typing import Any
 
 from mrfreg import __version__
 from mrfreg.config.schema import Value
@@ -51,7 +52,13 @@ class Report:
     verdict: Verdict | None = None
 
     def write(self, folder: Path, pictures: Pictures) -> None:
-        stored = {"format": "mrfreg-report", "format_version": FORMAT_VERSION, "version": __version__} | asdict(self)
+        stored: dict[str, Any] = {
+            "format": "mrfreg-report",
+            "format_version": FORMAT_VERSION,
+            "version": __version__,
+        } | asdict(self)
+        for key in ("regions", "used"):
+            stored[key] = stored["figures"].pop(key)
         (folder / "report.json").write_text(json.dumps(stored, indent=2) + "\n", "utf-8")
         (folder / "report.html").write_text(self.page(pictures), "utf-8", "replace")
 
@@ -115,5 +122,9 @@ class Report:
     def _settings(self) -> str:
         if not self.settings:
             return ""
-        rows = "".join(f"<tr><td>{escape(key)}<td>{escape(str(value))}" for key, value in self.settings.items())
-        return f"<h2>Settings</h2><table>{rows}</table>"
+        used = self.figures.get("used", {})
+        rows = "".join(
+            f"<tr><td>{escape(key)}<td>{escape(str(value))}<td>{escape(str(used.get(key, '')))}"
+            for key, value in self.settings.items()
+        )
+        return f"<h2>Settings</h2><table><tr><th>Setting<th>Asked for<th>Used, if other{rows}</table>"

@@ -29,6 +29,9 @@ def report_rows(figures: Metrics) -> Iterator[ReportRow]:
 
     if figures["guided_by"]:
         yield ReportRow("Guided by", ", ".join(figures["guided_by"]))
+    for number, region in enumerate(figures.get("regions", ()), 1):
+        place = f"{_triple(region['centre_lps_mm'], ' mm', 0)}, {region['size_mm']:.0f} mm across"
+        yield ReportRow(f"Place to distrust {number}", f"{place}. {region['reason']}")
     if landmarks := figures.get("landmarks_mm"):
         each = landmarks["each"]
         yield from distance(

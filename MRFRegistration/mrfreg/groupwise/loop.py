@@ -13,7 +13,7 @@ from mrfreg.groupwise.transform_store import TransformStore
 from mrfreg.image.grid import Grid
 from mrfreg.image.scan import Scan
 from mrfreg.registration.deformable.pair import Pair
-from mrfreg.registration.deformable.stage import fit_bspline
+from mrfreg.registration.deformable.stage import fit_bspline, plan_for
 from mrfreg.registration.linear import fitting
 from mrfreg.registration.stage_cache import StageCache
 from mrfreg.runtime.arrays import Array
@@ -80,7 +80,7 @@ def refined(target: Scan, scan: Scan, start: Transform, settings: Settings) -> T
             )
         )
     pair, nodes = Pair(target, scan, start.matrix), control_grid(target.grid, settings.grid_spacing_mm)
-    spline = fit_bspline(pair, settings, Progress(), StageCache())
+    spline = fit_bspline(plan_for(pair, settings, StageCache()), Progress(), StageCache())
     return Transform(start.matrix, spline.refitted(nodes) if spline else BSpline.zero(nodes))
 
 

@@ -1,33 +1,167 @@
-"""Scans whose surroundings were set to one value: an ultrasound fan, an extracted brain, a resampled slab.
+"""Finds where a scan has no data though it has voxels: around a cylinder, a fan, a slab, a box or an extracted organ.
 
-If both scans were cut out, as two extracted brains are, the outline is anatomy that they share. If only one was,
-the other shows that tissue goes on there, so the blank is missing data and its outline is no edge.
+Such a blank is one even value that reaches the rim of the grid. It is missing data, and its outline no edge, if
+- its value is neither the darkest nor the brightest, so that it cannot be air or paper; or
+- it cuts through tissue in this scan alone, or in a far smaller part of the body than in the other; or
+- it lies beyond a plane or a cylinder that cuts through tissue.
+
+Otherwise both scans were cut out alike, as two extracted brains are, and the outline is anatomy that they share.
 """
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from mrfreg.image.box_filter import box_mean
+from mrfreg.image.grid import Grid, map_points
 from mrfreg.image.scan import Scan
+from mrfreg.runtime.arrays import Array
 
-_LEAST_BLANK = 0.05
+_MOST_VOXELS = 1_000_000
+_LEAST_BLANK = 0.02
 _TISSUE, _CUT_SHARE = 0.15, 0.25
+"""An outline is a cut if more than this share of it borders on values this far from the blank's."""
+_FAR_SMALLER = 0.6
+_FLAT_SHARE, _ROUND_SHARE = 0.1, 0.4
+"""Of an outline, within a voxel of one plane or cylinder. A plane touches about 3% of a brain, and a cylinder 12%."""
+_SHADED_SHARE = 0.04
+"""Of a cylinder's diameter. A cone beam's reconstruction is too dark or too bright that far in from its edge."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Blank:
+    """Found on a sample of the scan's voxels."""
+
+    value: float
+    grid: Grid
+    outline: Array
+    """World points (n, 3) just inside the data."""
+    on_tissue: Array
+    """Which of them are in tissue, and not in the noise of air."""
+    data: Array
+    """World points (m, 3) throughout what is not blank."""
+    volume: float
+
+    @property
+    def is_cut(self) -> bool:
+        return bool(self.on_tissue.mean() > _CUT_SHARE)
 
 
 def mask_blank_background(fixed: Scan, moving: Scan) -> tuple[Scan, Scan]:
-    is_blank = [np.mean(scan.values[:, ::2, ::2] == 0) > _LEAST_BLANK for scan in (fixed, moving)]
-    if is_blank[0] == is_blank[1]:
-        return fixed, moving
-    return (_without_blank(fixed), moving) if is_blank[0] else (fixed, _without_blank(moving))
+    """A scan with nothing missing comes back itself."""
+    first, second = _blank_of(fixed), _blank_of(moving)
+    return _masked(fixed, first, second), _masked(moving, second, first)
 
 
-def _without_blank(scan: Scan) -> Scan:
-    """The scan itself if its blank borders on faint noise, as air does, and not on tissue."""
-    one = scan.grid.non_singleton_axes.astype(int)
-    blank = box_mean(scan.values, one.tolist()) == 0
-    blank &= True if scan.present is None else scan.present
-    near = box_mean(blank.astype(np.float32), (3 * one).tolist()) > 0
-    rim = scan.values[(box_mean(near.astype(np.float32), one.tolist()) > 0) & ~near]
-    if not rim.size or np.mean(rim > _TISSUE) < _CUT_SHARE or near.mean() > 0.98:
+def _masked(scan: Scan, blank: _Blank | None, other: _Blank | None) -> Scan:
+    if blank is None:
         return scan
-    present = ~near if scan.present is None else scan.present & ~near
+    one, present = scan.grid.non_singleton_axes.astype(int), _within_surfaces(blank, scan.grid)
+    is_alone = other is None or not other.is_cut or blank.volume < _FAR_SMALLER * other.volume
+    if _TISSUE < blank.value < 1 - _TISSUE or (blank.is_cut and is_alone):
+        is_blank = box_mean((scan.values != np.float32(blank.value)).astype(np.float32), one.tolist()) == 0
+        is_blank &= True if scan.present is None else scan.present
+        kept = box_mean(is_blank.astype(np.float32), (3 * one).tolist()) == 0
+        present = kept if present is None else present & kept
+    if present is None or present.mean() < _LEAST_BLANK:
+        return scan
+    present = present if scan.present is None else scan.present & present
     return Scan(scan.grid, scan.values * present, present, scan.mask)
+
+
+def _blank_of(scan: Scan) -> _Blank | None:
+    wide = scan.grid.non_singleton_axes
+    spacing_mm = scan.size_mm / _MOST_VOXELS ** (1 / wide.sum())
+    step = np.maximum(np.rint(spacing_mm / scan.grid.spacing_mm), 1).astype(int)
+    sample = tuple(slice(None, None, n) for n in step)
+    values, one = np.ascontiguousarray(scan.values[sample]), wide.astype(int).tolist()
+    present = np.ones(values.shape, bool) if scan.present is None else scan.present[sample]
+    rim = np.concatenate([values.take([0, -1], axis)[present.take([0, -1], axis)] for axis in np.flatnonzero(wide)])
+    if not rim.size:
+        return None
+    found, counts = np.unique(rim, return_counts=True)
+    differs = values != (value := found[counts.argmax()])
+    core = (box_mean(differs.astype(np.float32), one) == 0) & present
+    if core.mean() < _LEAST_BLANK:
+        return None
+    is_blank = (box_mean(core.astype(np.float32), one) > 0) | ~present
+    data, along = values[~is_blank], np.moveaxis(values, int(np.argmax(values.shape)), 0)
+    # In an image of even patches, such as a thresholded one, being even says nothing.
+    if data.size < 100 or np.mean((along[1:] == along[:-1])[along[1:] != value]) > 0.7:
+        return None
+    beside = np.zeros(values.shape, bool)
+    for axis in np.flatnonzero(wide):
+        marks, source = np.moveaxis(beside, axis, 0), np.moveaxis(is_blank & present, axis, 0)
+        marks[1:] |= source[:-1]
+        marks[:-1] |= source[1:]
+    if not (outline := beside & ~is_blank).any():
+        return None
+    inside = (~is_blank).astype(np.float32)
+    around = box_mean(values * inside, one)[outline] / box_mean(inside, one)[outline]
+    grid = scan.grid.window(0, values.shape, step)
+    volume = data.size * float(grid.spacing_mm[wide].prod())
+    places = np.flatnonzero(~is_blank)[:: 1 + data.size // 1000]
+    points = (
+        map_points(grid.matrix, index)
+        for index in (np.argwhere(outline), np.transpose(np.unravel_index(places, values.shape)))
+    )
+    return _Blank(float(value), grid, next(points), np.abs(around - value) > _TISSUE, next(points), volume)
+
+
+def _within_surfaces(blank: _Blank, grid: Grid) -> Array | None:
+    """The voxels inside every plane and cylinder that the data ends at; None if there is none."""
+    if grid.is_flat or not blank.on_tissue.any():
+        return None
+    stride = 1 + len(blank.outline) // 1500
+    points, on_tissue, present = blank.outline[::stride], blank.on_tissue[::stride], None
+    z, y, x = (axis.astype(np.float32) for axis in np.ogrid[: grid.shape[0], : grid.shape[1], : grid.shape[2]])
+
+    def along(direction: Array) -> Array:
+        a, b, c, d = (direction @ grid.matrix[:3]).astype(np.float32)
+        return np.asarray(a * z + (b * y + c * x + d))
+
+    for normal, height in _planes(points, on_tissue, blank):
+        inside = along(normal) < height
+        present = inside if present is None else present & inside
+    for axis in range(3):
+        across = np.linalg.svd(grid.axes[:, axis][None])[2][1:]
+        if circle := _circle(points @ across.T, on_tissue, float(np.delete(blank.grid.spacing_mm, axis).max())):
+            (u, v), radius = circle
+            if np.linalg.norm(blank.data @ across.T - (u, v), axis=1).max() > 1.02 * radius:
+                continue  # the blank is within the circle, as in a hole
+            inside = (along(across[0]) - u) ** 2 + (along(across[1]) - v) ** 2 < (radius * (1 - 2 * _SHADED_SHARE)) ** 2
+            present = inside if present is None else present & inside
+    return present
+
+
+def _planes(points: Array, on_tissue: Array, blank: _Blank) -> list[tuple[Array, float]]:
+    """The outward normal and the height of each face of the outline's hull that much tissue touches."""
+    from scipy.spatial import ConvexHull
+
+    faces = ConvexHull(np.vstack([points, blank.data]), qhull_options="QJ").equations
+    depths = -(points @ faces[:, :3].T + faces[:, 3])
+    voxel_mm = np.abs(faces[:, :3] @ blank.grid.matrix[:3, :3]).max(1)
+    touches, planes = (depths < 1.2 * voxel_mm) & on_tissue[:, None], []
+    while (counts := touches.sum(0)).max() > _FLAT_SHARE * len(points):
+        face = int(counts.argmax())
+        planes.append((faces[face, :3], float(-faces[face, 3] - 1.5 * voxel_mm[face])))
+        touches[touches[:, face].copy()] = False
+    return planes
+
+
+def _circle(points: Array, on_tissue: Array, pixel_mm: float) -> tuple[Array, float] | None:
+    """The centre and the radius of a circle that holds all the points (n, 2), with much tissue on it."""
+    from scipy.spatial import ConvexHull
+
+    corners = points[ConvexHull(points, qhull_options="QJ").vertices]
+    triples = corners[np.random.default_rng(0).integers(len(corners), size=(200, 3))]
+    sides, squares = triples[:, 1:] - triples[:, :1], (triples**2).sum(-1)
+    is_proper = np.abs(np.linalg.det(sides)) > 0.01 * np.ptp(corners, axis=0).prod()
+    if not is_proper.any():
+        return None
+    centres = np.linalg.solve(2 * sides[is_proper], (squares[:, 1:] - squares[:, :1])[is_proper, :, None])[..., 0]
+    distances = np.linalg.norm(points - centres[:, None], axis=-1)
+    touches = distances > distances.max(1, keepdims=True) - 2 * pixel_mm
+    best = int(touches.mean(1).argmax())
+    is_round = touches[best].mean() > _ROUND_SHARE and on_tissue[touches[best]].mean() > _FLAT_SHARE
+    return (centres[best], float(distances[best].max())) if is_round else None

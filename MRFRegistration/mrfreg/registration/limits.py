@@ -21,7 +21,7 @@ _WORKING_VERTICES = 50_000
 
 
 def fitted(settings: Settings, fixed: Scan, moving: Scan, prior: Prior | None = None) -> Settings:
-    """The settings that will really be used. Fitting them again changes nothing."""
+    """Fitting them again changes nothing."""
     settings = _in_proportion(settings, fixed, moving)
     settings = prior.fitted(settings, fixed.grid) if prior else settings
     region = fixed.anatomy_box
@@ -52,7 +52,10 @@ def _in_proportion(settings: Settings, fixed: Scan, moving: Scan) -> Settings:
     """Presets are made for human anatomy. For a mouse, or for micrometres read as millimetres, all lengths scale."""
     size_mm, voxel_mm = min(fixed.size_mm, moving.size_mm), settings.polish.voxel_mm
     finest_mm = fixed.grid.spacing_mm[fixed.grid.non_singleton_axes].min()
-    if voxel_mm > size_mm / 32 and voxel_mm > 1.5 * finest_mm:
+    if settings.anatomy_size:
+        factor = min(_anatomy_mm(fixed), _anatomy_mm(moving)) / settings.anatomy_size
+        settings = replace(settings, anatomy_size=0.0)
+    elif voxel_mm > size_mm / 32 and voxel_mm > 1.5 * finest_mm:
         factor = max(size_mm / 80, finest_mm) / voxel_mm
     elif finest_mm > 8 * voxel_mm:
         factor = finest_mm / voxel_mm
@@ -60,6 +63,13 @@ def _in_proportion(settings: Settings, fixed: Scan, moving: Scan) -> Settings:
         return settings
     lengths = {key: float(value) for key, spec, value in schema.walk(settings) if spec.unit == "mm"}
     return settings.changed({key: f"{factor * length:.3g}" for key, length in lengths.items()})
+
+
+def _anatomy_mm(scan: Scan) -> float:
+    """The side of a cube, or square, as large as the box around the anatomy."""
+    box = scan.without_mask.anatomy_box
+    sides = (box.spacing_mm * box.shape)[box.non_singleton_axes]
+    return float(sides.prod() ** (1 / len(sides)))
 
 
 def _check(level: LabelLevel, settings: Settings, sides: Array) -> None:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from mrfreg.config.schema import Value
 from mrfreg.config.settings import Settings
 from mrfreg.errors import Stopped
 from mrfreg.evaluation import failure_checks
@@ -13,7 +14,7 @@ from mrfreg.registration.constraints.prior import Prior
 from mrfreg.registration.constraints.tissue import Tissue
 from mrfreg.registration.deformable import sliding
 from mrfreg.registration.deformable.pair import Pair
-from mrfreg.registration.deformable.stage import fit_bspline, fit_mesh
+from mrfreg.registration.deformable.stage import fit_bspline, fit_mesh, plan_for
 from mrfreg.registration.inputs import Inputs
 from mrfreg.registration.linear import start
 from mrfreg.registration.linear.stage import register_linear
@@ -35,6 +36,15 @@ class Outcome:
     settings: Settings
     doubts: tuple[str, ...]
     """Plain sentences on why the result may be wrong; empty when it looks sound."""
+    used: Settings
+    """What `settings` came to for this pair."""
+
+    @property
+    def adapted(self) -> dict[str, Value]:
+        """The values that were used in place of those asked for."""
+        asked = self.settings.as_dict()
+        changed = {key: value for key, value in self.used.as_dict().items() if value != asked[key]}
+        return {key: float(f"{value:.3g}") if isinstance(value, float) else value for key, value in changed.items()}
 
 
 def register(
@@ -51,9 +61,16 @@ def register(
     moving = cache.get("moving scan", prepare, inputs.moving, "moving", inputs.moving_mask, inputs.moving_ignore)
     latest = _LatestTransform(inputs.initial or Transform(start.header_pose(fixed.grid, moving.grid)), listener)
     scans = cache.get("fields of view", mask_blank_background, fixed, moving)
-    tissue = cache.get("tissue", Tissue.checked, inputs.rigid, inputs.stiffness_map, fixed.grid)
+    tissue = cache.get(
+        "tissue",
+        Tissue.checked,
+        inputs.rigid,
+        inputs.stiffness_map,
+        fixed.grid,
+        (inputs.fixed_ignore, inputs.moving_ignore),
+    )
     layers = cache.get("sliding layers", sliding.numbered, inputs.layers, fixed.grid)
-    settings = limits.fitted(settings, *scans, inputs.prior)
+    settings = used = limits.fitted(settings, *scans, inputs.prior)
 
     progress = Progress(latest.follow)
     try:
@@ -68,19 +85,20 @@ def register(
 
         if settings.deforms:
             pair = cache.get("pair", _aligned_pair, scans, transform, inputs.points, tissue, inputs.prior)
-            deforming = progress.part(_LINEAR_SHARE, 1)
+            plan, deforming = plan_for(pair, settings, cache), progress.part(_LINEAR_SHARE, 1)
+            plan = replace(plan, settings=(used := limits.fitted(plan.settings, *scans, inputs.prior)))
             if settings.model == "mesh":
-                transform = Transform(pair.matrix, fit_mesh(pair, layers, settings, deforming, cache))
+                transform = Transform(pair.matrix, fit_mesh(plan, layers, deforming))
             else:
-                transform = Transform(pair.matrix, fit_bspline(pair, settings, deforming, cache))
+                transform = Transform(pair.matrix, fit_bspline(plan, deforming, cache))
     except Stopped:
         transform, doubts = latest.transform, [failure_checks.STOPPED]
 
     if isinstance(transform.deformation, BSpline):
         fixed_grid = inputs.fixed.in_standard_order().grid
         transform = Transform(transform.matrix, folding.finished(transform.deformation, fixed_grid))
-    doubts = [*doubts, *failure_checks.check_result(transform, scans, inputs.points)]
-    return Outcome((fixed.without_mask, moving.without_mask), transform, settings, tuple(doubts))
+    doubts = [*doubts, *failure_checks.check_result(transform, scans, inputs.points, settings.subjects == "same")]
+    return Outcome((fixed.without_mask, moving.without_mask), transform, settings, tuple(doubts), used)
 
 
 def _register_after_warp(
@@ -97,7 +115,7 @@ def _register_after_warp(
     transform = warped_start.followed_by(outcome.transform, warp, grid)
     scans = outcome.scans[0], prepare(inputs.moving, "moving")
     folds = [] if inputs.layers else failure_checks.check_folds(transform, scans[0])
-    return Outcome(scans, transform, outcome.settings, (*outcome.doubts, *folds))
+    return Outcome(scans, transform, outcome.settings, (*outcome.doubts, *folds), outcome.used)
 
 
 def _checked_linear(
@@ -105,7 +123,14 @@ def _checked_linear(
 ) -> tuple[Transform, list[str]]:
     linear = register_linear(scans, inputs.initial, inputs.points, settings, progress, cache, name)
     is_vouched_for = bool(inputs.initial or inputs.points)
-    doubts = cache.get(f"{name} checks", failure_checks.check_linear, linear, is_vouched_for, not settings.deforms)
+    doubts = cache.get(
+        f"{name} checks",
+        failure_checks.check_linear,
+        linear,
+        is_vouched_for,
+        not settings.deforms,
+        settings.subjects == "same",
+    )
     return linear.transform, doubts
 
 

@@ -5,3 +5,8 @@ from typing import Any, TypeAlias
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+
+
+def ramp(value: float, low: float, high: float) -> float:
+    """From 0 at `low` to 1 at `high`. Choices are made with this and not with a threshold, so that no result jumps."""
+    return min(max(float(value - low) / (high - low), 0.0), 1.0)

@@ -48,7 +48,7 @@ def warm_up(listener: Listener) -> None:
 def register(request: protocol.Register, listener: Listener, cache: StageCache) -> protocol.Registered:
     inputs = _inputs(request.scans, request.guidance, cache)
     outcome = pipeline.register(inputs, request.settings, listener, cache)
-    checks = _checks(request.checks, inputs.guidance, inputs.layers)
+    checks = replace(_checks(request.checks, inputs.guidance, inputs.layers), used=outcome.adapted)
     return protocol.Registered(
         outcome.transform.plain(),
         _outputs(request.scans, outcome.transform, request.wanted),
@@ -68,7 +68,7 @@ def evaluate(request: protocol.Evaluate, listener: Listener, cache: StageCache) 
         swapped = _inputs(request.scans, request.guidance, cache).swapped()
         reverse = pipeline.register(swapped, request.reverse_settings, listener).transform
     doubts = failure_checks.check_foreign(*scans, transform) if request.doubts is None else request.doubts
-    checks = _checks(request.checks, request.guided_by, request.guidance.layers, reverse)
+    checks = replace(_checks(request.checks, request.guided_by, request.guidance.layers, reverse), used=request.used)
     verdict = Verdict(request.verdict.accepted, request.verdict.comment) if request.verdict else None
     images = request.scans.fixed, request.scans.moving
     result = Result(images, scans, transform, tuple(doubts), request.settings, checks, verdict)

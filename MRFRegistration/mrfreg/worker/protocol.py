@@ -143,6 +143,8 @@ class Evaluate(Request[Evaluated]):
     reverse_settings: Settings | None
     """If given, the scans are also registered the other way round."""
     report_folder: str | None
+    used: dict[str, int | float | str]
+    """The settings that the run adapted."""
 
 
 @dataclass(frozen=True)

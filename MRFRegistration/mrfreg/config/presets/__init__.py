@@ -15,7 +15,18 @@ from mrfreg.errors import InputError
 from mrfreg.io.text import read_json
 
 FORMAT_VERSION = 1
-NAMES = ("general", "fusion", "brain", "breathing", "abdomen", "heart", "group", "stitching", "classic")
+NAMES = (
+    "general",
+    "fusion",
+    "between-subjects",
+    "brain",
+    "breathing",
+    "abdomen",
+    "heart",
+    "group",
+    "stitching",
+    "classic",
+)
 PresetSource = str | PathLike[str] | Settings
 
 

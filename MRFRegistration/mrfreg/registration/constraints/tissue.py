@@ -1,4 +1,4 @@
-"""What the user knows of the fixed scan's tissue: where it is rigid, and how stiff it is elsewhere."""
+"""What the user knows of the tissue: where it is rigid, how stiff it is elsewhere, and what to ignore."""
 
 from dataclasses import dataclass
 
@@ -21,9 +21,16 @@ class Tissue:
 
     rigid: Image | None = None
     stiffness: Image | None = None
+    ignored: tuple[Image | None, Image | None] = (None, None)
+    """On the fixed and on the moving scan."""
 
     @staticmethod
-    def checked(rigid: Image | None, stiffness: Image | None, fixed: Grid) -> "Tissue":
+    def checked(
+        rigid: Image | None,
+        stiffness: Image | None,
+        fixed: Grid,
+        ignored: tuple[Image | None, Image | None] = (None, None),
+    ) -> "Tissue":
         if rigid:
             voxels = np.argwhere(rigid.values)
             if not fixed.contains(map_points(rigid.grid.matrix, voxels[:: 1 + len(voxels) // 100_000])).any():
@@ -34,7 +41,7 @@ class Tissue:
             raise InputError(
                 f"The stiffness map's values must be from {_STIFFNESS[0]:g} to {_STIFFNESS[1]:g}, where 1 is usual."
             )
-        return Tissue(rigid, stiffness)
+        return Tissue(rigid, stiffness, ignored)
 
     def bodies(self, nodes: Grid, matrix: Array) -> RigidBodies | None:
         return RigidBodies(self.rigid, nodes, matrix) if self.rigid else None

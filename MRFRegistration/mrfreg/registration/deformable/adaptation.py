@@ -1,67 +1,72 @@
-"""How alike two scans are once they may bend, and so how far their local differences can be trusted.
+"""Deformation in proportion to the evidence. `benchmark survey` prints the figures that these constants stand on.
 
-A PET scan's edges are not the MR's. Bending one until they coincide lowers the cost and raises the error.
+Between scans of one kind, a difference in detail is motion, and is followed closely. Between kinds it may be the
+scanners' own: a PET scan's edges are not the MR's, and bending one until they coincide lowers the cost and raises the
+error. So the more that two scans do not share, the stiffer the deformation, and the more it must gain to be kept.
 """
 
 from dataclasses import replace
 
-import numpy as np
+from mrfreg.config.settings import Settings
+from mrfreg.registration.deformable.survey import Survey
+from mrfreg.runtime.arrays import ramp
+from mrfreg.transforms.bspline import BSpline
 
-from mrfreg.config.label_levels import label_levels
-from mrfreg.config.settings import DeformableSettings, Settings
-from mrfreg.measures.lcc import LocalCorrelation
-from mrfreg.mrf.solvers import trws
-from mrfreg.registration.deformable.labelling import LevelProblem
-from mrfreg.registration.deformable.pair import Pair
-from mrfreg.transforms.bspline import BSpline, control_grid
+_OF_ONE_KIND = 0.25, 0.45
+"""Local correlation. PET or CT against MR stays under the first, and CBCT against CT is near the second."""
+_USUAL_NOISE_RATIO = 0.45
+"""That of two MR contrasts, which the settings' own weights suit."""
+_USUAL_CAUTION = 4.0
+_LUCK, _LEAST_GAIN = 0.005, 0.002
+"""On rigid heads of two kinds, bending gains about the first times the squared noise ratio."""
 
-_USUAL = 0.5
-"""The similarity of two MR contrasts. One modality gives 0.5 to 0.8, CT and MR about 0.33, PET and MR about 0.24."""
-_ACROSS_MODALITIES = 0.31
-_ACROSS_FACTOR = 4.5
-"""That of CT and MR. Scans still less alike are hardly bent at all."""
-_VERY_ALIKE, _FOR_LCC = 0.58, 12
-_FACTORS = (0.25, 20.0)
-
-
-def estimate_similarity(pair: Pair, grid_mm: float) -> float:
-    """The share of the descriptor's cost at a random nearby shift that one soft labelling removes.
-
-    Scans whose intensities do not correlate count as unlike however clean they are: their edges differ by nature.
-    """
-    trial = DeformableSettings("mind", grid_mm, 4, "dense", levels=1, first_grid_mm=grid_mm, smoothness=0.03)
-    settings = Settings(grid_spacing_mm=grid_mm, deformable=trial)
-    pair, (level,) = Pair(pair.fixed, pair.moving, pair.matrix), label_levels(settings)
-    start = BSpline.zero(control_grid(pair.region, level.grid_mm))
-    problem = LevelProblem(pair, start.grid, start, level, settings)
-    step = problem.step(start, 1.0)
-    moved = next(iter(step.outcomes(trws.solve(step.energy, step.stay, sweeps=1))))
-    left, chance = problem.data_term.now(moved).sum(dtype=float), step.energy.unary.mean(1).sum(dtype=float)
-    fixed, moving = pair.levels(pair.region.respaced(level.voxel_mm), level.voxel_mm)
-    measure = LocalCorrelation(fixed, pair.overlap(fixed, moving, moved) & (fixed.values > 0.05))
-    correlation = measure.mean_correlation(pair.pull(moving, fixed.grid, moved.on(fixed.grid)))
-    return float(min(1 - left / max(chance, 1e-9), _ACROSS_MODALITIES + 0.4 * max(correlation, 0)))
+# For scans of one kind: multiples of the settings. They ask for less bending and change of volume, and more smoothness,
+# since correlation pulls harder than edge directions do, and lungs, heart and bladder do change their volume.
+_GRID, _LABELLING, _SMOOTHNESS, _BENDING, _INCOMPRESSIBILITY = 0.6, 0.5, 12.0, 0.125, 0.08
+_SLIDING = 8.0
 
 
-def adapt_regularization(settings: Settings, similarity: float, coarsens: bool = True) -> Settings:
-    """Stiffens unlike scans and coarsens their grid, and does the reverse for like ones.
+def likeness(survey: Survey) -> float:
+    """From 0 to 1: how far the scans are of one kind."""
+    return ramp(survey.correlation, *_OF_ONE_KIND)
 
-    Steering points need the grid as it is, since on a coarse one they would drag distant tissue along.
-    """
-    factor = float(np.clip((_USUAL / max(similarity, 0.01)) ** settings.caution, *_FACTORS))
-    given, softer, beyond = settings.polish, min(factor, 1) ** 2, max(factor / _ACROSS_FACTOR, 1) ** 4
+
+def widened(settings: Settings, survey: Survey) -> Settings:
+    """Each further cycle goes on from the last, with the whole reach."""
+    cycles = max(settings.deformable.cycles, 1 + survey.widenings)
+    return replace(settings, deformable=replace(settings.deformable, cycles=cycles))
+
+
+def adapt_regularization(settings: Settings, survey: Survey, coarsens: bool = True) -> Settings:
+    """Steering points need the grid no coarser, since they would then drag distant tissue along."""
+    like, given, strength = likeness(survey), settings.polish, settings.caution / _USUAL_CAUTION
+    stiffer = max(survey.noise_ratio / _USUAL_NOISE_RATIO, 1) ** ((1 - like) * strength)
+    like *= min(strength, 1)
+
+    def towards(multiple: float) -> float:
+        return 1 + like * (multiple - 1)
+
     polish = replace(
         given,
-        smoothness=given.smoothness * max(factor, 1) * beyond,
-        bending_mm=given.bending_mm * softer * max(factor, 1) ** 0.75,
-        incompressibility=given.incompressibility * softer,
+        correlation=max(given.correlation, like) if given.measure == "auto" else given.correlation,
+        smoothness=given.smoothness * stiffer * (towards(_SMOOTHNESS) if given.measure == "auto" else 1),
+        bending_mm=given.bending_mm * stiffer**0.5 * towards(_BENDING),
+        incompressibility=given.incompressibility * towards(_INCOMPRESSIBILITY),
+        sliding=max(given.sliding, like * _SLIDING),
     )
-    if given.measure == "auto" and similarity > _VERY_ALIKE:  # unlike edge directions, it is unbiased where they agree
-        polish = replace(polish, measure="lcc", smoothness=_FOR_LCC * polish.smoothness, noise=2 * given.noise)
+    labelling = replace(
+        settings.deformable, smoothness=settings.deformable.smoothness * stiffer**0.5 * _LABELLING**like
+    )
     return replace(
         settings,
-        grid_spacing_mm=settings.grid_spacing_mm * (factor if coarsens else min(factor, 1)) ** 0.5,
-        deformable=replace(settings.deformable, smoothness=settings.deformable.smoothness * max(factor, factor**0.5)),
+        grid_spacing_mm=settings.grid_spacing_mm * (stiffer ** (1 / 3) if coarsens else 1) * _GRID**like,
+        deformable=labelling,
         polish=polish,
-        mesh=replace(settings.mesh, smoothness=settings.mesh.smoothness * factor),
+        mesh=replace(settings.mesh, smoothness=settings.mesh.smoothness * stiffer * _LABELLING**like),
     )
+
+
+def kept_share(spline: BSpline, survey: Survey, caution: float) -> float:
+    """How much of a deformation to keep: none unless a measure that it was not fitted to finds it better than rigid."""
+    luck = _LUCK * survey.noise_ratio**2 * (1 - likeness(survey)) * caution / _USUAL_CAUTION
+    return ramp(survey.first.gain(spline), luck, 2 * luck + _LEAST_GAIN)

@@ -121,7 +121,7 @@ class LevelProblem:
         self._before: BSpline | None = None
         self._prior, self._trust = pair.prior, settings.prior_weight
         self._springs = pair.springs(nodes, settings.point_weight, self._smoothness)
-        self._local, self._bodies = pair.tissue.stiffness_at(nodes), pair.tissue.bodies(nodes, pair.matrix)
+        self._local, self._bodies = pair.stiffness_at(nodes), pair.tissue.bodies(nodes, pair.matrix)
         if deformable.labels == "gradient":
             self._space: LabelSpace = GradientLabels(level.step_mm * np.arange(level.steps + 1), self._gradient)
         else:

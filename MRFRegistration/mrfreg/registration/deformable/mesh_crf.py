@@ -69,9 +69,8 @@ class MeshProblem:
             shifts[mesh.layers == layer] = guess(int(layer), points[mesh.layers == layer])[:, grid.non_singleton_axes]
         self.start = DeformedMesh(mesh, shifts).untangled().shifts
         usable = fixed.usable & pair.covered(moving, grid, mesh.spread(self.start[mesh.simplices]))
-        self._measure = measure_named(settings.polish.first_measure)(
-            fixed, usable, settings.polish.window_voxels, settings.polish.noise
-        )
+        name, _, noise = settings.polish.measures[0]
+        self._measure = measure_named(name)(fixed, usable, settings.polish.window_voxels, noise)
         self._pull, self._voxel_mm = partial(pair.pull, moving, grid), voxel_mm
         voxels = (
             np.abs(mesh.volumes).mean() / grid.spacing_mm[grid.non_singleton_axes].prod() / (2 if grid.is_flat else 6)

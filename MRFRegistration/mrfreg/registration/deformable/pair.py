@@ -1,12 +1,12 @@
 """The two scans as the deformable stages see them: the moving one pulled onto grids parallel to the fixed one."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from mrfreg.image.grid import Grid, map_points
+from mrfreg.image.grid import Grid, Image, map_points
 from mrfreg.image.sampling import Warp, warp
 from mrfreg.image.scan import Level, Scan, blur_to_match
 from mrfreg.registration.constraints.landmarks import PointPairs, Springs
@@ -14,6 +14,8 @@ from mrfreg.registration.constraints.prior import Prior
 from mrfreg.registration.constraints.tissue import Tissue
 from mrfreg.runtime.arrays import Array
 from mrfreg.transforms.bspline import BSpline
+from mrfreg.transforms.resample import resample
+from mrfreg.transforms.transform import Transform
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,10 @@ class Pair:
     points: PointPairs | None = None
     tissue: Tissue = field(default_factory=Tissue)
     prior: Prior | None = None
+    trust: Image | None = None
+    """On the fixed scan, it multiplies each voxel's part in a measure. It is 0 where tissue has changed."""
+    held: Image | None = None
+    """On the same grid, it multiplies the stiffness."""
 
     @cached_property
     def region(self) -> Grid:
@@ -39,7 +45,15 @@ class Pair:
     def levels(self, grid: Grid, voxel_mm: float) -> tuple[Level, Level]:
         """The fixed scan on `grid`, and the moving scan. Each is as blurred as the other's thick slices are."""
         on_fixed, on_moving = blur_to_match(self.fixed.grid, self.moving.grid, self.matrix)
-        return self.fixed.on(grid, np.maximum(voxel_mm, on_fixed)), self.moving.level(voxel_mm, on_moving)
+        fixed = self.fixed.on(grid, np.maximum(voxel_mm, on_fixed))
+        if self.trust:
+            trust = resample(self.trust, Transform(), grid, outside=1.0).values
+            fixed = replace(fixed, trust=trust if fixed.trust is None else trust * fixed.trust)
+        return fixed, self.moving.level(voxel_mm, on_moving)
+
+    def stiffness_at(self, nodes: Grid) -> Array | None:
+        maps = [Tissue(stiffness=one).stiffness_at(nodes) for one in (self.tissue.stiffness, self.held) if one]
+        return np.prod(np.array(maps), 0) if maps else None
 
     def springs(self, nodes: Grid, weight: float, smoothness: float) -> Springs | None:
         return Springs(self.points, self.matrix, nodes, weight, smoothness) if self.points else None

@@ -8,6 +8,8 @@ import numpy as np
 from mrfreg.config.settings import Settings
 from mrfreg.image.grid import Grid
 from mrfreg.measures import measure_named
+from mrfreg.registration.deformable import changed_tissue
+from mrfreg.registration.deformable.comparison import Comparison
 from mrfreg.registration.deformable.pair import Pair
 from mrfreg.regularizers import bending, jacobian, membrane
 from mrfreg.runtime.arrays import Array
@@ -22,7 +24,10 @@ _MOMENTUM, _MEMORY = 0.8, 0.99
 _FAINT = 1e-4
 
 
-def refine(pair: Pair, spline: BSpline | None, settings: Settings, progress: Progress) -> BSpline | None:
+def refine(
+    pair: Pair, spline: BSpline | None, settings: Settings, progress: Progress, finds_changes: bool = False
+) -> BSpline | None:
+    """If it `finds_changes`, the last level leaves out the detail that only one scan has."""
     polish = settings.polish
     finest_mm = _finest_mm(pair.fixed.grid, polish.per_slice)
     work = np.cumsum([0] + [(1.5 / 8) ** coarser for coarser in reversed(range(polish.levels))])
@@ -31,6 +36,9 @@ def refine(pair: Pair, spline: BSpline | None, settings: Settings, progress: Pro
         spline = spline.refitted(nodes) if spline else BSpline.zero(nodes)
         voxel_mm = polish.voxel_mm * 2**coarser
         part = progress.level(number, polish.levels, work[number] / work[-1], work[number + 1] / work[-1])
+        if finds_changes and not coarser:
+            changes = changed_tissue.one_sided_detail(Comparison.of(pair, spline, voxel_mm))
+            pair = changed_tissue.holding(pair, changes, voxel_mm)
         objective = _Objective(pair, spline, voxel_mm, settings)
         spline = _descend(
             objective, spline, voxel_mm, polish.step_voxels * voxel_mm, round(polish.iterations * 1.5**coarser), part
@@ -53,14 +61,16 @@ class _Objective:
         polish = settings.polish
         grid = pair.region.respaced(np.maximum(voxel_mm, _finest_mm(pair.fixed.grid, polish.per_slice)))
         fixed, moving = pair.levels(grid, voxel_mm)
-        level = fixed, pair.overlap(fixed, moving, spline), polish.window_voxels, polish.noise
-        self._measure = measure_named(polish.first_measure)(*level)
-        self._second = None
-        if polish.second_measure != "none":
-            self._second = measure_named(polish.second_measure)(*level)
+        usable = pair.overlap(fixed, moving, spline)
+        self._measures = [
+            (measure_named(name)(fixed, usable, polish.window_voxels, noise), weight)
+            for name, weight, noise in polish.measures
+        ]
         self._cell_voxels = float(np.prod((spline.grid.spacing_mm / grid.spacing_mm)[grid.non_singleton_axes]))
-        self._warp = BSplineWarp(pair.puller(moving, grid), spline.bases(grid), 1 / self._cell_voxels)
-        self._local, self._bodies = pair.tissue.stiffness_at(spline.grid), pair.tissue.bodies(spline.grid, pair.matrix)
+        self._warp = BSplineWarp(
+            pair.puller(moving, grid), spline.bases(grid), self._measures[0][1] / self._cell_voxels
+        )
+        self._local, self._bodies = pair.stiffness_at(spline.grid), pair.tissue.bodies(spline.grid, pair.matrix)
         of_bending = float(polish.bending_mm / spline.grid.spacing_mm[grid.non_singleton_axes].mean()) ** 2
         self._springs = pair.springs(
             spline.grid, settings.point_weight, settings.stiffness * (polish.smoothness + of_bending)
@@ -70,10 +80,10 @@ class _Objective:
     def __call__(self, spline: BSpline) -> tuple[float, Array]:
         """The objective and its gradient."""
         polish, stiffness, warped = self._settings.polish, self._settings.stiffness, self._warp(spline.coefficients)
-        cost, derivative = self._measure.slope(warped)
-        if self._second:
-            cost += self._second.add_slope(warped, polish.second_weight, derivative)
-        cost, gradient = cost / self._cell_voxels, self._warp.back(derivative)
+        (first, scale), *others = self._measures
+        cost, derivative = first.slope(warped)
+        cost += sum(measure.add_slope(warped, weight / scale, derivative) for measure, weight in others)
+        cost, gradient = scale * cost / self._cell_voxels, self._warp.back(derivative)
         state = spline.coefficients, self._spacing_mm
         cost += membrane.add_gradient(*state, stiffness * polish.smoothness, polish.sliding, gradient, self._local)
         cost += jacobian.add_gradient(*state, _FOLD_WEIGHT, stiffness * polish.incompressibility, gradient)

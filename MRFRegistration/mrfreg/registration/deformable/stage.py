@@ -1,25 +1,70 @@
-"""The deformable stage's steps: adapt the settings to the pair, label the control points, and refine them."""
+"""The deformable stage's steps: survey the pair and adapt to it, label the control points, refine them, and check."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+
+import numpy as np
 
 from mrfreg.config.settings import PolishSettings, Settings
 from mrfreg.image.grid import Image
-from mrfreg.registration.deformable import adaptation, labelling, mesh_crf, refinement, sliding
+from mrfreg.registration.deformable import adaptation, changed_tissue, labelling, mesh_crf, refinement, sliding
+from mrfreg.registration.deformable.comparison import Comparison
 from mrfreg.registration.deformable.pair import Pair
+from mrfreg.registration.deformable.survey import Survey, survey
 from mrfreg.registration.stage_cache import StageCache
 from mrfreg.runtime.progress import Progress
 from mrfreg.transforms.bspline import BSpline
 from mrfreg.transforms.field import DisplacementField
+from mrfreg.transforms.resample import resample
 from mrfreg.transforms.transform import Transform
 
 
-def fit_bspline(pair: Pair, settings: Settings, progress: Progress, cache: StageCache) -> BSpline | None:
+@dataclass(frozen=True, eq=False)
+class Plan:
+    pair: Pair
+    settings: Settings
+    """As they will be used."""
+    survey: Survey | None
+    """None if the settings ask for nothing that needs one."""
+
+    @property
+    def finds_changes(self) -> bool:
+        """Between two people, what does not match is no change, and must be followed as far as it can be."""
+        is_one_patient = self.settings.subjects == "same" and self.settings.model == "bspline"
+        return is_one_patient and self.survey is not None and adaptation.likeness(self.survey) > 0
+
+
+def plan_for(pair: Pair, settings: Settings, cache: StageCache) -> Plan:
+    deformable, found = settings.deformable, None
+    if settings.caution or deformable.widenings:
+        found = cache.get("survey", survey, pair, deformable.first_grid_mm, deformable.widenings)
+        settings = adaptation.widened(settings, found)
+        if settings.caution:
+            settings = adaptation.adapt_regularization(settings, found, coarsens=not pair.points)
+    plan = Plan(pair, settings, found)
+    if settings.model != "bspline":
+        return plan
+    return replace(plan, pair=cache.get("changes", _holding, pair, found, plan.finds_changes, settings.polish.voxel_mm))
+
+
+def _holding(pair: Pair, found: Survey | None, finds_changes: bool, voxel_mm: float) -> Pair:
+    """What the user ignores, and what has changed, keep their size and move with their surroundings."""
+    spline, changes = found.spline if found else None, list[Image | None]()
+    if finds_changes:
+        changes.append(changed_tissue.replaced_tissue(Comparison.of(pair, spline, voxel_mm)))
+    grid = pair.region.respaced(np.maximum(voxel_mm, pair.fixed.grid.spacing_mm))
+    for ignored, transform in zip(pair.tissue.ignored, (Transform(), Transform(pair.matrix, spline)), strict=True):
+        if ignored:
+            changes.append(resample(Image(np.nan_to_num(ignored.values) != 0, ignored.grid), transform, grid))
+    for one in changes:
+        pair = changed_tissue.holding(pair, one, voxel_mm)
+    return pair
+
+
+def fit_bspline(plan: Plan, progress: Progress, cache: StageCache) -> BSpline | None:
     """For a pair and for a group's member alike. It may still fold, and is None if both steps are switched off."""
-    settings, progress = (
-        _adapted(pair, settings, cache),
-        replace(progress, as_transform=partial(Transform, pair.matrix)),
-    )
+    pair, settings = plan.pair, plan.settings
+    progress = replace(progress, as_transform=partial(Transform, pair.matrix))
     share = 0.25 if settings.polish.levels else 1.0
     labelling_progress = progress.part(0, share, "Labelling")
     labelling_settings = replace(settings, polish=PolishSettings())  # a change to the refinement must not redo this
@@ -28,21 +73,17 @@ def fit_bspline(pair: Pair, settings: Settings, progress: Progress, cache: Stage
         spline = BSpline(spline.grid, spline.coefficients.copy())
         bodies.straighten(spline)
     labelling_progress.report(1, spline)
-    return refinement.refine(pair, spline, settings, progress.part(share, 1, "Polishing"))
+    spline = refinement.refine(pair, spline, settings, progress.part(share, 1, "Polishing"), plan.finds_changes)
+    is_guided = pair.points or pair.prior or pair.tissue.rigid  # the user knows more than the images show
+    if spline and plan.survey and settings.caution and not is_guided:
+        kept = adaptation.kept_share(spline, plan.survey, settings.caution)
+        return BSpline(spline.grid, spline.coefficients * np.float32(kept))
+    return spline
 
 
-def fit_mesh(
-    pair: Pair, layers: Image | None, settings: Settings, progress: Progress, cache: StageCache
-) -> DisplacementField:
+def fit_mesh(plan: Plan, layers: Image | None, progress: Progress) -> DisplacementField:
     """`layers` numbers the regions of the fixed scan that may slide past one another."""
-    settings = _adapted(pair, settings, cache)
+    pair, settings = plan.pair, plan.settings
     guess = sliding.first_guess(pair, layers, settings, progress.part(0, 0.2, "Labelling"))
     mesh = mesh_crf.label_vertices(pair, layers, guess, settings, progress.part(0.2, 1, "Mesh"))
     return mesh.field(pair.fixed.grid, layers)
-
-
-def _adapted(pair: Pair, settings: Settings, cache: StageCache) -> Settings:
-    if not settings.caution:
-        return settings
-    similarity = cache.get("similarity", adaptation.estimate_similarity, pair, settings.deformable.first_grid_mm)
-    return adaptation.adapt_regularization(settings, similarity, coarsens=not pair.points)

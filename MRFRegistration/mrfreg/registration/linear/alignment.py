@@ -37,7 +37,10 @@ def align(
     if settings.measure != "auto":
         return first[None]
     agreement, merit = search.score_poses(np.concatenate([first[None], starts]))
-    if agreement[0] > max(CLEAR_AGREEMENT, _SPOILT * agreement[1]):
+    if (
+        max(agreement[0], search.credibility(first[None])[0]) > CLEAR_AGREEMENT
+        and agreement[0] > _SPOILT * agreement[1]
+    ):
         return first[None]
 
     def refined(poses: Array, settings: LinearSettings) -> list[Array]:

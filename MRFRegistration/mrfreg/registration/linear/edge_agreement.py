@@ -48,6 +48,27 @@ class EdgeAgreement:
     def __call__(self, poses: Array) -> Array:
         return self.samples.score(poses, self._score)
 
+    def in_overlap(self, poses: Array) -> tuple[Array, Array]:
+        """The agreement where both scans have data, however little that is; and that share of the probe."""
+        dimension = self.normals.shape[1]
+
+        def share(_: Array, target_values: Array) -> Array:
+            return np.asarray(1 - np.isnan(_differences(target_values, dimension)).any(-1).mean(1))
+
+        if not len(self.normals):
+            return np.zeros(len(poses)), np.zeros(len(poses))
+        return self.samples.score(poses, self._correlation), self.samples.score(poses, share)
+
+    def _correlation(self, _: Array, target_values: Array) -> Array:
+        dimension = self.normals.shape[1]
+        slopes = _differences(target_values, dimension)
+        is_shared = np.asarray(~np.isnan(slopes).any(-1))
+        normals = softened(np.where(is_shared[..., None], slopes, 0), self.target_contrast)
+        probe_strength, target_strength = (self.normals**2).sum(-1) * is_shared, (normals**2).sum(-1)
+        excess = np.einsum("nk,pnk->pn", self.normals, normals) ** 2 - probe_strength * target_strength / dimension
+        most = np.sqrt((probe_strength**2).sum(1) * (target_strength**2).sum(1)) * (1 - 1 / dimension)
+        return np.asarray(excess.sum(1) / np.maximum(most, 1e-9))
+
     def _score(self, _: Array, target_values: Array) -> Array:
         dimension = self.normals.shape[1]
         normals = softened(np.nan_to_num(_differences(target_values, dimension)), self.target_contrast)

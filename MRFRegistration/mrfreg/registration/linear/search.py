@@ -1,6 +1,7 @@
 """Finds poses worth starting from: edges vote over all poses, mutual information refines the best, both rank them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -19,6 +20,8 @@ NEAR_TIE = 0.87
 """On unrelated scans the best rival has more than this share of the winner's merit, and on true pairs less."""
 CLEAR_AGREEMENT = 0.42
 """CT and MR reach an edge agreement of about 0.6, PET and MR 0.3, ultrasound and MR 0.15."""
+_LUCK = 0.03
+"""About the agreement that refining gains on unrelated scans that overlap wholly. It grows as the overlap shrinks."""
 _ROTATIONS = 2500
 _MOST_SHIFTS = 60_000
 _ROUNDS = ((160, 1.0, 1000, 6), (40, 0.7, 2500, 6), (10, 0.5, 6000, 8))
@@ -90,9 +93,33 @@ class Search:
         merit[0] *= _HEADER_BONUS
         return self._oriented(poses[np.argsort(-merit * _bonus(poses, given), kind="stable")])
 
+    def climbed(self, matrices: Array, model: str, is_near: bool = False) -> Array:
+        """The best two of some starts, each refined. If they are near already, the coarse round is left out."""
+        poses, centre = self._oriented(matrices), self.probe.anatomy_points.mean(0)
+        turn = self.voxel_mm / _radius_mm(self.probe)
+        basis = motions.generators(model, motions.plane_or_space(self.probe.grid), centre, self.voxel_mm, turn)
+        if not is_near:
+            poses = _climb(samples := self._samples(1.0, 1000), poses, 0.8 * basis, 6)
+            poses = poses[np.argsort(-self._judge(poses, samples, 1.0)[1], kind="stable")[:2]]
+        return self._oriented(_climb(self._samples(0.5, 3000), poses, 0.2 * basis, 8))
+
     def score_poses(self, matrices: Array) -> tuple[Array, Array]:
         """The edge agreement and the merit of each pose."""
         return self._judge(self._oriented(matrices), self._samples(0.5, 12_000), 0.5)
+
+    def credibility(self, matrices: Array, fineness: float = 0.5) -> Array:
+        """The least that the edges are likely to agree in each pose's own overlap. A small one may agree by luck."""
+        agreement, share = self._edges(fineness, 6000).in_overlap(self._oriented(matrices))
+        return np.asarray(agreement - _LUCK / np.sqrt(np.maximum(share, 1e-6)))
+
+    def _edges(self, fineness: float, count: int) -> EdgeAgreement:
+        if (key := (fineness, count)) not in self._agreements:
+            self._agreements[key] = EdgeAgreement.between(self.probe, self.target, fineness * self.voxel_mm, count)
+        return self._agreements[key]
+
+    @cached_property
+    def _agreements(self) -> dict[tuple[float, int], EdgeAgreement]:
+        return {}
 
     def ranked(self, matrices: Array) -> Array:
         """The most credible first. The one that was first already keeps its place in a tie."""
@@ -110,7 +137,7 @@ class Search:
 
     def _judge(self, poses: Array, samples: Samples, fineness: float) -> tuple[Array, Array]:
         """A pose's merit is the geometric mean of two unlike kinds of evidence: edges, and shared information."""
-        agreement = EdgeAgreement.between(self.probe, self.target, fineness * self.voxel_mm, len(samples.values))(poses)
+        agreement = self._edges(fineness, len(samples.values))(poses)
         return agreement, np.sqrt(np.maximum(agreement, 0) * np.maximum(samples.score(poses, _shared_information), 0))
 
     def apart_mm(self, matrices: Array, other: Array) -> Array:

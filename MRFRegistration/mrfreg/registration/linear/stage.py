@@ -8,7 +8,7 @@ import numpy as np
 from mrfreg.config.settings import LinearSettings, Settings
 from mrfreg.image.scan import Scan
 from mrfreg.registration.constraints.landmarks import PointPairs
-from mrfreg.registration.linear import alignment, start
+from mrfreg.registration.linear import alignment, headers, start
 from mrfreg.registration.linear.search import Search
 from mrfreg.registration.stage_cache import StageCache
 from mrfreg.runtime.arrays import Array
@@ -53,7 +53,18 @@ def register_linear(
 
     search = cache.get(f"{name} search", start.search_between, *scans)
     candidates = cache.get(f"{name} candidates", find_candidates, search, is_global, may_turn, searching)
-    return cache.get(f"{name} fit", fit_pose, scans, candidates, initial, points, point_weight, linear, fitting)
+    return cache.get(
+        f"{name} fit",
+        fit_pose,
+        scans,
+        candidates,
+        initial,
+        points,
+        point_weight,
+        linear,
+        settings.subjects == "same",
+        fitting,
+    )
 
 
 def find_candidates(search: Search, is_global: bool, may_turn: bool, progress: Progress) -> Candidates:
@@ -62,13 +73,16 @@ def find_candidates(search: Search, is_global: bool, may_turn: bool, progress: P
 
 def fit_pose(
     scans: tuple[Scan, Scan], candidates: Candidates, initial: Transform | None, points: PointPairs | None,
-    point_weight: float, settings: LinearSettings, progress: Progress,
+    point_weight: float, settings: LinearSettings, is_one_subject: bool, progress: Progress,
 ) -> LinearResult:  # fmt: skip
     search = candidates.search
     starts = initial.matrix[None] if initial else start.choose(candidates.poses, search.headers, points, settings.model)
     progress.report(0, starts[0])
     steering = partial(points.pose_costs, weight=point_weight) if points else None
     poses = starts if initial and search.is_masked else alignment.align(search, starts, settings, progress, steering)
+    is_searched = len(candidates.poses) > 0 and not initial and not points
+    if is_searched and is_one_subject and (near := headers.respected(search, poses[0], settings)) is not None:
+        poses = np.concatenate([near[None], poses])
     whole = LinearResult(Transform(poses[0]), search, poses[0], np.concatenate([poses[1:], candidates.poses]))
     if not search.is_masked or settings.model == "none":
         return whole

@@ -1,0 +1,88 @@
+"""The places where a result should not be trusted. One such place does not make the whole result doubtful."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mrfreg.evaluation.metric_types import Region
+from mrfreg.image.box_filter import box_mean
+from mrfreg.image.field_of_view import mask_blank_background
+from mrfreg.image.grid import Grid, map_points
+from mrfreg.image.scan import Scan
+from mrfreg.registration.deformable import changed_tissue
+from mrfreg.registration.deformable.comparison import Comparison
+from mrfreg.registration.deformable.pair import Pair
+from mrfreg.registration.deformable.survey import Trial
+from mrfreg.runtime.arrays import Array
+from mrfreg.transforms.transform import Transform
+
+MOST_REGIONS = 12
+_VOXELS_ACROSS = 90
+_LEAST_VOXELS = 40
+_VOLUME_RATIO = 2.5
+_DISAGREEMENT_VOXELS = 3.0
+_UNMATCHED_SHARE, _LEAST_MATCH = 0.35, 0.3
+REASONS = {
+    "changed": "The tissue here has no counterpart in the other scan, so it only moves with its surroundings.",
+    "volume": "The volume changes more than tissue plausibly does.",
+    "directions": "Matching the moving scan back to the fixed one leads somewhere else.",
+    "unmatched": "There is structure here that the other scan does not match.",
+}
+
+
+def find_regions(fixed: Scan, moving: Scan, transform: Transform) -> list[Region]:
+    """The worst first: by their size, times how far they are past the limit."""
+    pair = Pair(*mask_blank_background(fixed, moving), transform.matrix)
+    both = Comparison.of(pair, transform.deformation, min(fixed.size_mm, moving.size_mm) / _VOXELS_ACROSS)
+    if both.tissue.sum() < _LEAST_VOXELS:
+        return []
+    taken, regions = np.zeros(both.grid.shape, bool), list[Region]()
+    for kind, excess in _excesses(both, transform):
+        regions += _regions(kind, np.where(taken, 0, excess), both)
+        taken |= both.grown(excess > 1, 2)
+    return sorted(regions, key=lambda region: -region["severity"])[:MOST_REGIONS]
+
+
+def _excesses(both: Comparison, transform: Transform) -> Iterator[tuple[str, Array]]:
+    """Maps that are above 1 where there is cause, with the most telling cause first."""
+    if changes := changed_tissue.replaced_tissue(both):
+        yield "changed", 3 * changes.values
+    if transform.deformation:
+        ratios = np.maximum(transform.deformation.determinants_on(both.grid), 0.01)
+        yield "volume", both.tissue * np.abs(np.log(ratios)) / np.log(_VOLUME_RATIO)
+    yield "directions", both.tissue * _disagreement_mm(both) / (_DISAGREEMENT_VOXELS * both.voxel_mm)
+    # The square, since an edge may run from dark to bright in one scan and the other way in the other.
+    texture = box_mean(both.texture.astype(np.float32), both.radii(2))
+    match = box_mean((both.correlation**2 * both.texture).astype(np.float32), both.radii(2)) / np.maximum(texture, 1e-3)
+    if (is_textured := both.tissue & (texture > 0.7)).any() and (usual := np.median(match[is_textured])) > _LEAST_MATCH:
+        yield "unmatched", is_textured * (1 - match / usual) / (1 - _UNMATCHED_SHARE)
+
+
+def _disagreement_mm(both: Comparison) -> Array:
+    """How far a trial labelling of the aligned moving scan, towards the fixed one, moves each place."""
+    fixed, moving = (Scan(both.grid, values * both.usable, both.usable) for values in (both.fixed, both.moving))
+    back = Pair(moving, fixed, np.eye(4))
+    return np.asarray(np.linalg.norm(Trial.of(back, 7 * both.voxel_mm).spline.on(both.grid), axis=0))
+
+
+def _regions(kind: str, excess: Array, both: Comparison) -> Iterator[Region]:
+    from scipy import ndimage
+
+    wide = both.grid.non_singleton_axes
+    voxel = float(both.grid.spacing_mm[wide].prod())
+    for index in ndimage.value_indices(ndimage.label(excess > 1)[0], ignore_value=0).values():
+        if (size := len(index[0]) * voxel) >= _LEAST_VOXELS * both.voxel_mm ** wide.sum():
+            side_mm = size ** (1 / wide.sum())
+            yield Region(
+                centre_lps_mm=_centre(np.transpose(index), excess[index], both.grid).round(1).tolist(),
+                size_mm=round(float(side_mm), 1),
+                kind=kind,
+                reason=REASONS[kind],
+                severity=round(float(side_mm * excess[index].mean()), 1),
+            )
+
+
+def _centre(index: Array, weights: Array, grid: Grid) -> Array:
+    """The voxel of the region that is nearest to its middle, which for a curved region is not in it."""
+    points = map_points(grid.matrix, index)
+    return np.asarray(points[np.linalg.norm(points - np.average(points, 0, weights), axis=1).argmin()])
