@@ -126,7 +126,7 @@ class PolishSettings:
     iterations: int = setting(
         30, "Iterations", "Steps on the last level. Each coarser level takes half as many again.", limits=(1, 1000)
     )
-    step_voxels: float = setting(0.5, "Step", "The longest step of the descent.", unit="voxels", limits=(0.01, 4))
+    step_voxels: float = setting(0.25, "Step", "The longest step of the descent.", unit="voxels", limits=(0.01, 4))
     per_slice: int = setting(
         2, "Samples per slice", "The most planes compared for each thick slice. 1 suits slices with gaps between them.",
         limits=(1, 4),

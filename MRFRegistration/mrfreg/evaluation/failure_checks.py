@@ -77,7 +77,7 @@ def _unlike_detail(search: Search, matrix: Array) -> list[str]:
 
 
 def _reshaped(transform: Transform, scans: tuple[Scan, Scan]) -> list[str]:
-    """Within one patient, little of the tissue changes its volume by half."""
+    """Within one patient little tissue changes its volume by half. The limit is halved if no detail matched before."""
     if not transform.deformation:
         return []
     both = Comparison.of(
@@ -86,7 +86,10 @@ def _reshaped(transform: Transform, scans: tuple[Scan, Scan]) -> list[str]:
     if not (tissue := both.tissue).any() or both.overall_correlation(tissue) < _OF_ONE_KIND:
         return []
     ratios = transform.deformation.determinants_on(both.grid)[tissue]
-    if (share := float(np.mean((ratios > _RESHAPED) | (ratios < 1 / _RESHAPED)))) < _MOST_RESHAPED:
+    if (share := float(np.mean((ratios > _RESHAPED) | (ratios < 1 / _RESHAPED)))) < _MOST_RESHAPED / 2:
+        return []
+    search = start.search_between(*scans)
+    if share < _MOST_RESHAPED and impossible_poses.credibility(search, transform.matrix) > _LEAST_DETAIL:
         return []
     return [
         f"To match, {share:.0%} of the tissue had to grow or shrink by half: check that the scans are of one patient, "

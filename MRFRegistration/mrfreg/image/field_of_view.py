@@ -144,7 +144,7 @@ def _planes(points: Array, on_tissue: Array, blank: _Blank) -> list[tuple[Array,
     touches, planes = (depths < 1.2 * voxel_mm) & on_tissue[:, None], []
     while (counts := touches.sum(0)).max() > _FLAT_SHARE * len(points):
         face = int(counts.argmax())
-        planes.append((faces[face, :3], float(-faces[face, 3] - 1.5 * voxel_mm[face])))
+        planes.append((faces[face, :3], float(-faces[face, 3] - 0.5 * voxel_mm[face])))
         touches[touches[:, face].copy()] = False
     return planes
 

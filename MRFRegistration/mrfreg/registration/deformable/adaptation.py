@@ -12,23 +12,34 @@ from mrfreg.registration.deformable.survey import Survey
 from mrfreg.runtime.arrays import ramp
 from mrfreg.transforms.bspline import BSpline
 
-_OF_ONE_KIND = 0.25, 0.45
-"""Local correlation. PET or CT against MR stays under the first, and CBCT against CT is near the second."""
+_RELATED, _OF_ONE_KIND = (0.25, 0.45), (0.45, 0.7)
+"""Local correlation: under 0.25 for PET or CT against MR, 0.4 for CBCT against CT, and over 0.7 for one sequence."""
+_MUCH_MOTION = 0.03, 0.08
 _USUAL_NOISE_RATIO = 0.45
 """That of two MR contrasts, which the settings' own weights suit."""
+_UNMOVED_STIFFNESS = 3.0
+"""For unlike scans in which the trial found no motion."""
 _USUAL_CAUTION = 4.0
 _LUCK, _LEAST_GAIN = 0.005, 0.002
 """On rigid heads of two kinds, bending gains about the first times the squared noise ratio."""
+_FEW_CELLS = 100
+"""Luck averages out over many control cells. With this few, it is taken to be twice as much."""
 
 # For scans of one kind: multiples of the settings. They ask for less bending and change of volume, and more smoothness,
 # since correlation pulls harder than edge directions do, and lungs, heart and bladder do change their volume.
 _GRID, _LABELLING, _SMOOTHNESS, _BENDING, _INCOMPRESSIBILITY = 0.6, 0.5, 12.0, 0.125, 0.08
-_SLIDING = 8.0
+_STEP, _SLIDING = 2.0, 8.0
 
 
 def likeness(survey: Survey) -> float:
-    """From 0 to 1: how far the scans are of one kind."""
-    return ramp(survey.correlation, *_OF_ONE_KIND)
+    """From 0 to 1: how closely to follow the scans. Those that are merely related earn it if much has moved."""
+    related = ramp(survey.correlation, *_RELATED) * ramp(survey.motion, *_MUCH_MOTION)
+    return max(related, ramp(survey.correlation, *_OF_ONE_KIND))
+
+
+def stillness(survey: Survey) -> float:
+    """From 0 to 1: how little has moved. Where much has, what is still unexplained may be motion too."""
+    return 1 - ramp(survey.motion, _MUCH_MOTION[1], 2 * _MUCH_MOTION[1])
 
 
 def widened(settings: Settings, survey: Survey) -> Settings:
@@ -40,7 +51,8 @@ def widened(settings: Settings, survey: Survey) -> Settings:
 def adapt_regularization(settings: Settings, survey: Survey, coarsens: bool = True) -> Settings:
     """Steering points need the grid no coarser, since they would then drag distant tissue along."""
     like, given, strength = likeness(survey), settings.polish, settings.caution / _USUAL_CAUTION
-    stiffer = max(survey.noise_ratio / _USUAL_NOISE_RATIO, 1) ** ((1 - like) * strength)
+    unmoved = _UNMOVED_STIFFNESS ** (1 - ramp(survey.motion, 0, _MUCH_MOTION[1] / 2))
+    stiffer = (max(survey.noise_ratio / _USUAL_NOISE_RATIO, 1) * unmoved) ** ((1 - like) * strength)
     like *= min(strength, 1)
 
     def towards(multiple: float) -> float:
@@ -52,6 +64,7 @@ def adapt_regularization(settings: Settings, survey: Survey, coarsens: bool = Tr
         smoothness=given.smoothness * stiffer * (towards(_SMOOTHNESS) if given.measure == "auto" else 1),
         bending_mm=given.bending_mm * stiffer**0.5 * towards(_BENDING),
         incompressibility=given.incompressibility * towards(_INCOMPRESSIBILITY),
+        step_voxels=min(given.step_voxels * towards(_STEP), max(given.step_voxels, 0.5)),
         sliding=max(given.sliding, like * _SLIDING),
     )
     labelling = replace(
@@ -69,4 +82,5 @@ def adapt_regularization(settings: Settings, survey: Survey, coarsens: bool = Tr
 def kept_share(spline: BSpline, survey: Survey, caution: float) -> float:
     """How much of a deformation to keep: none unless a measure that it was not fitted to finds it better than rigid."""
     luck = _LUCK * survey.noise_ratio**2 * (1 - likeness(survey)) * caution / _USUAL_CAUTION
+    luck *= 1 + _FEW_CELLS / max(survey.first.cells, 1)
     return ramp(survey.first.gain(spline), luck, 2 * luck + _LEAST_GAIN)

@@ -23,7 +23,7 @@ _STIFFER = 30.0
 # From the first value of each pair to the second, a region goes from moved to changed.
 _WELL_MATCHED = 0.55, 0.7
 _RING_SHARE = 0.85, 0.95
-_COMPACTNESS = 0.27, 0.45
+_COMPACTNESS = 0.25, 0.38
 _VOXELS = 30, 60
 _LOG_DETAIL_RATIO = 0.33, 0.48
 _DETAIL_VOXELS = 6
@@ -57,8 +57,8 @@ def replaced_tissue(both: Comparison) -> Image | None:
     return Image(np.minimum(changes, 1), both.grid) if changes.any() else None
 
 
-def one_sided_detail(both: Comparison) -> Image | None:
-    """From 0 to 1: how surely each place has structure in just one scan, once motion has been followed.
+def one_sided_detail(both: Comparison, most: float) -> Image | None:
+    """From 0 to `most`: how surely each place has structure in just one scan, once motion has been followed.
 
     Motion moves detail about, and leaves about as much of it in a wide window. Artefacts add to it.
     """
@@ -68,7 +68,7 @@ def one_sided_detail(both: Comparison) -> Image | None:
     ratios = np.log(_detail(both.fixed, both) / _detail(both.moving, both))
     low, high = _LOG_DETAIL_RATIO
     changes = np.clip((np.abs(ratios - np.median(ratios[both.texture > 0.5])) - low) / (high - low), 0, 1) * near
-    return Image((sureness * changes).astype(np.float32), both.grid) if changes.any() else None
+    return Image((most * sureness * changes).astype(np.float32), both.grid) if changes.any() else None
 
 
 def holding(pair: Pair, changes: Image | None, voxel_mm: float) -> Pair:

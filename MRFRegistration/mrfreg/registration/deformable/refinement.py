@@ -25,9 +25,9 @@ _FAINT = 1e-4
 
 
 def refine(
-    pair: Pair, spline: BSpline | None, settings: Settings, progress: Progress, finds_changes: bool = False
+    pair: Pair, spline: BSpline | None, settings: Settings, progress: Progress, artefacts: float = 0.0
 ) -> BSpline | None:
-    """If it `finds_changes`, the last level leaves out the detail that only one scan has."""
+    """`artefacts`, from 0 to 1, is how far the last level leaves out the detail that only one scan has."""
     polish = settings.polish
     finest_mm = _finest_mm(pair.fixed.grid, polish.per_slice)
     work = np.cumsum([0] + [(1.5 / 8) ** coarser for coarser in reversed(range(polish.levels))])
@@ -36,8 +36,8 @@ def refine(
         spline = spline.refitted(nodes) if spline else BSpline.zero(nodes)
         voxel_mm = polish.voxel_mm * 2**coarser
         part = progress.level(number, polish.levels, work[number] / work[-1], work[number + 1] / work[-1])
-        if finds_changes and not coarser:
-            changes = changed_tissue.one_sided_detail(Comparison.of(pair, spline, voxel_mm))
+        if artefacts and not coarser:
+            changes = changed_tissue.one_sided_detail(Comparison.of(pair, spline, voxel_mm), artefacts)
             pair = changed_tissue.holding(pair, changes, voxel_mm)
         objective = _Objective(pair, spline, voxel_mm, settings)
         spline = _descend(

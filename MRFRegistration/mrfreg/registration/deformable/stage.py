@@ -73,7 +73,8 @@ def fit_bspline(plan: Plan, progress: Progress, cache: StageCache) -> BSpline | 
         spline = BSpline(spline.grid, spline.coefficients.copy())
         bodies.straighten(spline)
     labelling_progress.report(1, spline)
-    spline = refinement.refine(pair, spline, settings, progress.part(share, 1, "Polishing"), plan.finds_changes)
+    artefacts = adaptation.stillness(plan.survey) if plan.survey and plan.finds_changes else 0.0
+    spline = refinement.refine(pair, spline, settings, progress.part(share, 1, "Polishing"), artefacts)
     is_guided = pair.points or pair.prior or pair.tissue.rigid  # the user knows more than the images show
     if spline and plan.survey and settings.caution and not is_guided:
         kept = adaptation.kept_share(spline, plan.survey, settings.caution)

@@ -31,6 +31,8 @@ class Trial:
     """The cost at a random shift within reach."""
     at_start: float
     on_rim: float
+    cells: float
+    """About how many control cells have something to compare."""
 
     @staticmethod
     def of(pair: Pair, grid_mm: float, start: BSpline | None = None) -> "Trial":
@@ -44,7 +46,8 @@ class Trial:
         chances, at_start = step.energy.unary.mean(1, dtype=float), step.energy.unary[:, step.stay[0]].sum(dtype=float)
         is_on_rim = np.abs(spline.coefficients - start.coefficients).max(0).ravel() > 0.99 * grid_mm
         chance = max(float(chances.sum()), 1e-9)
-        return Trial(spline, problem.data_term, chance, float(at_start), float(chances[is_on_rim].sum() / chance))
+        on_rim, cells = float(chances[is_on_rim].sum() / chance), chance**2 / max(float((chances**2).sum()), 1e-18)
+        return Trial(spline, problem.data_term, chance, float(at_start), on_rim, cells)
 
     def gain(self, spline: BSpline) -> float:
         """How much better than the trial's start the scans match under `spline`, as a share of the cost by chance."""
@@ -60,6 +63,8 @@ class Survey:
     """How often the trial had to go on from where it had ended."""
     similarity: float
     """The share of the cost by chance that is removed: about 0.8 for two scans of one kind, 0.35 for CT and MR."""
+    motion: float
+    """The share of it that the first trial removes, beyond the linear stage."""
     correlation: float
     """The mean local correlation of the intensities in the end."""
 
@@ -75,8 +80,9 @@ def survey(pair: Pair, grid_mm: float, most_widenings: int) -> Survey:
     widenings = 0
     while widenings < most_widenings and last.on_rim > _ON_RIM:
         widenings, last = widenings + 1, Trial.of(pair, grid_mm, last.spline)
-    similarity = 1 - last.at_start / last.chance + last.gain(last.spline)
+    motion = first.gain(first.spline)
+    similarity = 1 - last.at_start / last.chance + (last.gain(last.spline) if widenings else motion)
     fixed, moving = pair.levels(pair.region.respaced(grid_mm / _STEPS), grid_mm / _STEPS)
     measure = LocalCorrelation(fixed, pair.overlap(fixed, moving, last.spline) & (fixed.values > 0.05))
     correlation = measure.mean_correlation(pair.pull(moving, fixed.grid, last.spline.on(fixed.grid)))
-    return Survey(first, last.spline, widenings, similarity, correlation)
+    return Survey(first, last.spline, widenings, similarity, motion, correlation)

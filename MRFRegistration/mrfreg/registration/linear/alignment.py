@@ -10,11 +10,11 @@ from mrfreg.image.grid import map_points
 from mrfreg.image.scan import Scan
 from mrfreg.registration.linear import motions
 from mrfreg.registration.linear.fitting import fit_symmetrically
-from mrfreg.registration.linear.search import CLEAR_AGREEMENT, NEAR_TIE, Search
+from mrfreg.registration.linear.search import NEAR_TIE, Search
 from mrfreg.runtime.arrays import Array
 from mrfreg.runtime.progress import Progress
 
-_FAINT_AGREEMENT, _SPOILT = 0.15, 0.8
+_FAINT_AGREEMENT, _DECISIVE_AGREEMENT, _SPOILT = 0.15, 0.48, 0.8
 _MOST_STARTS = 5
 _AGREED_SHARE = 0.4
 
@@ -38,7 +38,7 @@ def align(
         return first[None]
     agreement, merit = search.score_poses(np.concatenate([first[None], starts]))
     if (
-        max(agreement[0], search.credibility(first[None])[0]) > CLEAR_AGREEMENT
+        max(agreement[0], search.credibility(first[None])[0]) > _DECISIVE_AGREEMENT
         and agreement[0] > _SPOILT * agreement[1]
     ):
         return first[None]
