@@ -16,7 +16,7 @@ ENVIRONMENT = ROOT / ".venv"
 PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 TASKS = {
     "demo": ("", [["mrfreg", "demo"]]),
-    "test": ("[test]", [["pytest"]]),
+    "test": ("[test]", [["pytest", "--numprocesses", "auto", "--maxprocesses", "4"]]),
     "check": ("[test]", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]]),
     "benchmark": ("[benchmark]", [["python", str(ROOT / "Testing" / "benchmark")]]),
 }

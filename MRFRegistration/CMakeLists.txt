@@ -288,6 +288,7 @@ set(MODULE_PYTHON_RESOURCES
   Resources/Icons/MRFRegistration.png
   Resources/UI/MRFRegistration.ui
   mrfreg/config/presets/abdomen.json
+  mrfreg/config/presets/between-subjects.json
   mrfreg/config/presets/brain.json
   mrfreg/config/presets/breathing.json
   mrfreg/config/presets/classic.json

@@ -16,6 +16,7 @@ from mrfreg.registration.preparation import prepare
 
 GRID = Grid((1, 208, 176), np.array([[0, 0, 1, -87.5], [0, 1, 0, -103.5], [1, 0, 0, 22], [0, 0, 0, 1]], float))
 LABELLING = {"linear.model": "none", "polish.levels": 0, "caution": 0, "grid_spacing_mm": 12}
+LABELLING |= {"deformable.measure": "mixed", "deformable.widenings": 0}
 """Settings that leave the labelling alone to do the work."""
 HEAD = GRID.points()[Head(np.eye(4)).tissues(GRID).values > 0][::7]
 

@@ -10,7 +10,7 @@ sys.path[0] = str(Path(__file__).parent.parent)
 
 import click
 
-from benchmark import accuracy, files, groups, labelling, meshes, plane_figures, rivals, robustness, speed
+from benchmark import accuracy, evidence, files, groups, labelling, meshes, plane_figures, rivals, robustness, speed
 
 commands = [
     accuracy.cases,
@@ -22,7 +22,8 @@ commands = [
     plane_figures.prior,
     labelling.solvers,
     labelling.adaptive,
-    labelling.uncertainty,
+    evidence.survey,
+    evidence.uncertainty,
     groups.digits,
     groups.slices,
     groups.atlas,

@@ -5,14 +5,11 @@ from collections import defaultdict
 
 import click
 import numpy as np
-from scipy import ndimage, stats
 
-import mrfreg
 from benchmark.common import FOLDER, load_cases
 from mrfreg.config import presets
 from mrfreg.config.label_levels import label_levels
 from mrfreg.config.settings import SOLVERS
-from mrfreg.image.grid import map_points
 from mrfreg.io.images import read_image
 from mrfreg.io.points import read_points
 from mrfreg.mrf.solvers import solver_named, trws
@@ -96,26 +93,3 @@ def adaptive(folder, names):
             )
     for name, found in rows.items():
         print("{:16} {:.2f} mm, {:.1f} s".format(name, *np.mean(found, 0)))
-
-
-@click.command()
-@click.argument("folder", type=FOLDER)
-@click.argument("names", nargs=-1)
-def uncertainty(folder, names):
-    """The stated uncertainty against the true error at each landmark."""
-    rows = []
-    for case in load_cases(folder, names):
-        result = mrfreg.register(case["fixed"], case["moving"], case["preset"], fixed_mask=case.get("fixed_mask"))
-        (fixed, moving), volume = _points(case), result.volume("uncertainty")
-        errors = np.linalg.norm(result.to_moving(fixed) - moving, axis=1)
-        stated = ndimage.map_coordinates(
-            volume.values, map_points(volume.grid.inverse, fixed).T, order=1, mode="nearest"
-        )
-        rows.append((stats.spearmanr(stated, errors)[0], np.mean(errors < 2 * stated), *np.median([errors, stated], 1)))
-        _print_calibration(case["name"], rows[-1])
-    _print_calibration("mean", np.mean(rows, 0))
-
-
-def _print_calibration(name, row):
-    form = "{:14} rank correlation {:5.2f}, under twice the stated {:4.0%}, median error {:.2f} mm, stated {:.2f} mm"
-    print(form.format(name, *row), flush=True)

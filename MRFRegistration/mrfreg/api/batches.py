@@ -14,6 +14,7 @@ import numpy as np
 from mrfreg.api import pairs
 from mrfreg.api.result import Result
 from mrfreg.config import presets
+from mrfreg.config.schema import Value
 from mrfreg.config.settings import Settings
 from mrfreg.errors import Cancelled, DoubtfulResult, InputError, Notice
 from mrfreg.io import destination, folder_index, outputs
@@ -25,6 +26,12 @@ from mrfreg.runtime.pool import Pool
 from mrfreg.runtime.progress import Listener, Progress
 
 SUMMARY = "summary.csv"
+_LATER_KEYS = ("subjects", "anatomy_size", "deformable.widenings", "polish.correlation")
+_EARLIER_DEFAULTS: dict[str, Value] = {
+    "deformable.measure": "mixed",
+    "polish.second_weight": 0.7,
+    "polish.step_voxels": 0.5,
+}
 
 
 @dataclass(frozen=True)
@@ -121,8 +128,8 @@ def _run(row: Row, settings: Settings, folder: Path, write: list[str]) -> Entry:
     try:
         if row.problem:
             raise InputError(row.problem)
-        digest = _digest(row, settings, write)
-        if earlier := _finished(folder, digest):
+        digest, as_released = _digests(row, [settings.as_dict(), _as_in_version_1(settings)], write)
+        if earlier := _finished(folder, (digest, as_released)):
             return earlier
         files: dict[str, Any] = {key: path for key, path in row.files.items() if key not in CHECKS}
         series: dict[str, Any] = row.series
@@ -148,17 +155,26 @@ def _run(row: Row, settings: Settings, folder: Path, write: list[str]) -> Entry:
         return Entry(status="failed", message=message)
 
 
-def _digest(row: Row, settings: Settings, write: list[str]) -> str:
-    stated = {key: value for key, value in settings.as_dict().items() if key != "subjects"}
-    total = hashlib.sha256(repr((stated, write, *row.series.items())).encode())
+def _digests(row: Row, settings: list[dict[str, Value]], write: list[str]) -> list[str]:
+    """One for each way to state the settings, with the files read only once."""
+    files = b""
     for key, path in row.files.items():
-        total.update(key.encode())
         file, names = split_names(path)
-        total.update("#".join(names).encode())
+        files += key.encode() + "#".join(names).encode()
         for part in _files_read_for(Path(file)):
             with part.open("rb") as stream:
-                total.update(hashlib.file_digest(stream, "sha256").digest())
-    return total.hexdigest()
+                files += hashlib.file_digest(stream, "sha256").digest()
+    return [hashlib.sha256(repr((one, write, *row.series.items())).encode() + files).hexdigest() for one in settings]
+
+
+def _as_in_version_1(settings: Settings) -> dict[str, Value]:
+    """The same request as release 0.2.0 stated it, so that the rows which that release finished are kept."""
+    usual = Settings().as_dict()
+    return {
+        key: _EARLIER_DEFAULTS.get(key, value) if value == usual[key] else value
+        for key, value in settings.as_dict().items()
+        if key not in _LATER_KEYS or (key != "subjects" and value != usual[key])
+    }
 
 
 def _files_read_for(path: Path) -> list[Path]:
@@ -171,10 +187,10 @@ def _files_read_for(path: Path) -> list[Path]:
     return sorted(filter(Path.is_file, beside))
 
 
-def _finished(folder: Path, digest: str) -> Entry | None:
+def _finished(folder: Path, digests: tuple[str, str]) -> Entry | None:
     try:
         with folder_index.reading_index(folder, "batch") as index:
-            is_whole = index["digest"] == digest and all((folder / name).exists() for name in index["files"])
+            is_whole = index["digest"] in digests and all((folder / name).exists() for name in index["files"])
             return Entry(**index["entry"]) if is_whole else None
     except InputError:
         return None

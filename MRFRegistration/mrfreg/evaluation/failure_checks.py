@@ -29,7 +29,8 @@ _BEYOND_RIVALS = 0.85
 _MIRROR_SHARE, _SCALED_SHARE = 1.08, 1.4
 """On true pairs a mirror image reaches 0.97 of the result's credibility, and a stretch 1.3 after a deep breath."""
 _LEAST_WRONG_SCALE = 1.08
-_OF_ONE_KIND = 0.65
+_OF_ONE_KIND, _OF_ONE_SEQUENCE = 0.65, 0.75
+"""The correlation of the intensities. CT against CBCT lies between the two."""
 _LEAST_DETAIL = 0.19
 _RESHAPED, _MOST_RESHAPED = 1.5, 0.19
 """Breathing reshapes up to 15% of the tissue, and another person's anatomy 23% or more."""
@@ -43,7 +44,7 @@ _FEATURELESS_MASK = (
 def check_linear(linear: LinearResult, vouched: bool, is_last_stage: bool, is_one_subject: bool) -> list[str]:
     search, pose = linear.search, linear.whole_pose
     doubts = check_pose(search, linear.rivals, pose, vouched, is_one_subject)
-    if is_one_subject and not any(scan.grid.is_flat for scan in search.scans):
+    if is_one_subject and search.overlap(pose) >= _LEAST_OVERLAP and not any(scan.grid.is_flat for scan in search.scans):
         doubts = _wrong_header(search, pose) or doubts or (_unlike_detail(search, pose) if is_last_stage else [])
     return [*doubts, _FEATURELESS_MASK] if linear.is_mask_featureless and is_last_stage else doubts
 
@@ -77,19 +78,24 @@ def _unlike_detail(search: Search, matrix: Array) -> list[str]:
 
 
 def _reshaped(transform: Transform, scans: tuple[Scan, Scan]) -> list[str]:
-    """Within one patient little tissue changes its volume by half. The limit is halved if no detail matched before."""
+    """Within one patient little tissue changes its volume by half.
+
+    The limit is halved for scans of one sequence, whose detail should have matched before any bending, if none did.
+    """
     if not transform.deformation:
         return []
     both = Comparison.of(
         Pair(*scans, transform.matrix), transform.deformation, min(scan.size_mm for scan in scans) / 50
     )
-    if not (tissue := both.tissue).any() or both.overall_correlation(tissue) < _OF_ONE_KIND:
+    if not (tissue := both.tissue).any() or (correlation := both.overall_correlation(tissue)) < _OF_ONE_KIND:
         return []
     ratios = transform.deformation.determinants_on(both.grid)[tissue]
     if (share := float(np.mean((ratios > _RESHAPED) | (ratios < 1 / _RESHAPED)))) < _MOST_RESHAPED / 2:
         return []
-    search = start.search_between(*scans)
-    if share < _MOST_RESHAPED and impossible_poses.credibility(search, transform.matrix) > _LEAST_DETAIL:
+    if share < _MOST_RESHAPED and (
+        correlation < _OF_ONE_SEQUENCE
+        or impossible_poses.credibility(start.search_between(*scans), transform.matrix) > _LEAST_DETAIL
+    ):
         return []
     return [
         f"To match, {share:.0%} of the tissue had to grow or shrink by half: check that the scans are of one patient, "

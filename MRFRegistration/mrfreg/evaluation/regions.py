@@ -7,21 +7,23 @@ import numpy as np
 from mrfreg.evaluation.metric_types import Region
 from mrfreg.image.box_filter import box_mean
 from mrfreg.image.field_of_view import mask_blank_background
-from mrfreg.image.grid import Grid, map_points
+from mrfreg.image.grid import Grid, Image, map_points
 from mrfreg.image.scan import Scan
 from mrfreg.registration.deformable import changed_tissue
 from mrfreg.registration.deformable.comparison import Comparison
 from mrfreg.registration.deformable.pair import Pair
 from mrfreg.registration.deformable.survey import Trial
 from mrfreg.runtime.arrays import Array
+from mrfreg.transforms.bspline import BSpline
+from mrfreg.transforms.resample import resample
 from mrfreg.transforms.transform import Transform
 
 MOST_REGIONS = 12
 _VOXELS_ACROSS = 90
 _LEAST_VOXELS = 40
 _VOLUME_RATIO = 2.5
-_DISAGREEMENT_VOXELS = 3.0
-_UNMATCHED_SHARE, _LEAST_MATCH = 0.35, 0.3
+_DISAGREEMENT_VOXELS, _CLEAR_GAIN = 2.0, 0.2
+_UNMATCHED_SHARE, _LEAST_MATCH = 0.4, 0.55
 REASONS = {
     "changed": "The tissue here has no counterpart in the other scan, so it only moves with its surroundings.",
     "volume": "The volume changes more than tissue plausibly does.",
@@ -51,18 +53,24 @@ def _excesses(both: Comparison, transform: Transform) -> Iterator[tuple[str, Arr
         ratios = np.maximum(transform.deformation.determinants_on(both.grid), 0.01)
         yield "volume", both.tissue * np.abs(np.log(ratios)) / np.log(_VOLUME_RATIO)
     yield "directions", both.tissue * _disagreement_mm(both) / (_DISAGREEMENT_VOXELS * both.voxel_mm)
-    # The square, since an edge may run from dark to bright in one scan and the other way in the other.
+    # Between kinds of scan, much structure shows in only one, and that is no fault of the result.
     texture = box_mean(both.texture.astype(np.float32), both.radii(2))
-    match = box_mean((both.correlation**2 * both.texture).astype(np.float32), both.radii(2)) / np.maximum(texture, 1e-3)
+    match = box_mean((both.correlation * both.texture).astype(np.float32), both.radii(2)) / np.maximum(texture, 1e-3)
     if (is_textured := both.tissue & (texture > 0.7)).any() and (usual := np.median(match[is_textured])) > _LEAST_MATCH:
         yield "unmatched", is_textured * (1 - match / usual) / (1 - _UNMATCHED_SHARE)
 
 
 def _disagreement_mm(both: Comparison) -> Array:
-    """How far a trial labelling of the aligned moving scan, towards the fixed one, moves each place."""
+    """How far a trial labelling of the aligned moving scan, towards the fixed one, moves each place.
+
+    Between kinds of scan a trial drifts where it gains next to nothing, so only a clearly better match counts.
+    """
     fixed, moving = (Scan(both.grid, values * both.usable, both.usable) for values in (both.fixed, both.moving))
-    back = Pair(moving, fixed, np.eye(4))
-    return np.asarray(np.linalg.norm(Trial.of(back, 7 * both.voxel_mm).spline.on(both.grid), axis=0))
+    trial = Trial.of(Pair(moving, fixed, np.eye(4)), 7 * both.voxel_mm)
+    nodes = trial.spline.grid
+    before, after = (trial.data_term.now(one).reshape(nodes.shape) for one in (BSpline.zero(nodes), trial.spline))
+    gains = resample(Image(1 - after / np.maximum(before, 1e-6), nodes), Transform(), both.grid).values
+    return np.asarray(np.linalg.norm(trial.spline.on(both.grid), axis=0) * (gains > _CLEAR_GAIN))
 
 
 def _regions(kind: str, excess: Array, both: Comparison) -> Iterator[Region]:

@@ -21,6 +21,7 @@ _MOST_VOXELS = 1_000_000
 _LEAST_BLANK = 0.02
 _TISSUE, _CUT_SHARE = 0.15, 0.25
 """An outline is a cut if more than this share of it borders on values this far from the blank's."""
+_FAINTEST_TISSUE = 0.02
 _FAR_SMALLER = 0.6
 _FLAT_SHARE, _ROUND_SHARE = 0.1, 0.4
 """Of an outline, within a voxel of one plane or cylinder. A plane touches about 3% of a brain, and a cylinder 12%."""
@@ -105,7 +106,9 @@ def _blank_of(scan: Scan) -> _Blank | None:
         map_points(grid.matrix, index)
         for index in (np.argwhere(outline), np.transpose(np.unravel_index(places, values.shape)))
     )
-    return _Blank(float(value), grid, next(points), np.abs(around - value) > _TISSUE, next(points), volume)
+    # Soft tissue on CT takes up a sliver of the range, so the contrast that is asked of it is the data's own.
+    contrast = np.clip(np.median(np.abs(data - value)) / 2, _FAINTEST_TISSUE, _TISSUE)
+    return _Blank(float(value), grid, next(points), np.abs(around - value) > contrast, next(points), volume)
 
 
 def _within_surfaces(blank: _Blank, grid: Grid) -> Array | None:

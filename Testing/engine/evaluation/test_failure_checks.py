@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import mrfreg
-from heads import MOVED, STILL, part, register, scan
+from heads import MOVED, STILL, part, placed, register, scan
 from mrfreg.image.grid import Image
 from mrfreg.io.itk_objects import to_itk_transform
-from mrfreg.phantom import rigid_motion
+from mrfreg.phantom import Head, rigid_motion
 from mrfreg.transforms.transform import Transform
 
 
@@ -24,7 +24,31 @@ def test_a_head_against_another_body_is_doubtful():
 def test_scans_that_hardly_overlap_are_doubtful():
     whole = scan(STILL, "t1")
     with pytest.warns(mrfreg.DoubtfulResult, match="hardly overlap"):
-        register(part(whole, 0, 0, 34), part(whole, 0, 30, 34), "fusion", {"linear.search": "local"})
+        elsewhere = placed(part(scan(STILL, "t2"), 0, 0, 34), rigid_motion((0, 0, 0), (0, 0, 90)))
+        register(part(whole, 0, 0, 34), elsewhere, "general", {"linear.model": "none"})
+
+
+@pytest.mark.parametrize("preset", ["fusion", "general"])
+def test_a_mirror_image_is_doubtful(preset):
+    with pytest.warns(mrfreg.DoubtfulResult, match="mirror image"):
+        register(scan(STILL, "t1"), placed(scan(MOVED, "t1"), np.diag([-1.0, 1, 1, 1])), preset)
+
+
+@pytest.mark.parametrize("scales", [(1.3, 1.3, 1.3), (1, 1, 0.6)])
+def test_a_wrong_voxel_size_is_doubtful(scales):
+    with pytest.warns(mrfreg.DoubtfulResult, match="voxel sizes"):
+        register(scan(STILL, "t1"), placed(scan(STILL, "t2"), np.diag([*scales, 1])), "fusion")
+
+
+def test_another_person_is_doubtful_only_under_a_preset_for_one_patient():
+    class Other(Head):
+        def unmoved(self, points):
+            return points + 5 * np.sin(points / 9 + (0.5, 2, 4))
+
+    other = Other(np.eye(4)).scan("t1", STILL.grid((3.0, 3.0, 3.0)))
+    with pytest.warns(mrfreg.DoubtfulResult, match="one patient"):
+        register(scan(STILL, "t1"), other, "general", {"polish.voxel_mm": 3})
+    assert not register(scan(STILL, "t1"), other, "between-subjects").doubts
 
 
 def test_points_that_contradict_the_images_are_doubtful():

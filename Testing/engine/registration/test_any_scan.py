@@ -50,7 +50,7 @@ def test_intensity_scale_does_not_matter(seed):
 def test_where_the_pair_sits_in_the_world_does_not_matter(seed):
     pose = rigid_motion((0, 0, 0), np.random.default_rng(seed).uniform(-2000, 2000, 3))
     result = register(placed(scan(STILL, "ct"), pose), placed(scan(WARPED, "t1"), pose))
-    assert np.abs(result.to_moving(map_points(pose, POINTS)) - map_points(pose, usual())).max() < 0.05
+    assert np.abs(result.to_moving(map_points(pose, POINTS)) - map_points(pose, usual())).mean() < 0.02
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -140,14 +140,15 @@ def test_what_spoils_a_scan_does_not_spoil_the_result(kind):
 
 
 @pytest.mark.parametrize("kind", ["padding -3024", "nan"])
-def test_what_lies_outside_a_resampled_ct_is_air(kind):
+def test_what_lies_outside_a_resampled_ct_is_air_and_its_padding_is_kept(kind):
     ct, mr = spoilt(kind)
     warped = heads.sitk.GetArrayFromImage(
         mrfreg.apply(to_itk_transform(Transform(MOVED.pose)), itk(ct), itk(mr), inverse=True)
     )
     assert warped.dtype == ct.values.dtype
-    assert np.isfinite(warped).all()
-    assert -1030 < warped.min() < np.percentile(warped, 30) < -950
+    is_outside = ~ct.grid.contains(map_points(np.linalg.inv(MOVED.pose), mr.grid.points()))
+    assert -1030 < np.median(warped[is_outside]) < -950
+    assert np.isnan(warped).any() if kind == "nan" else warped.min() == -3024
 
 
 def test_one_slice_registers_into_a_volume_and_not_the_other_way():

@@ -27,7 +27,7 @@ _FEW_CELLS = 100
 
 # For scans of one kind: multiples of the settings. They ask for less bending and change of volume, and more smoothness,
 # since correlation pulls harder than edge directions do, and lungs, heart and bladder do change their volume.
-_GRID, _LABELLING, _SMOOTHNESS, _BENDING, _INCOMPRESSIBILITY = 0.6, 0.5, 12.0, 0.125, 0.08
+_GRID, _LABELLING, _SMOOTHNESS, _BENDING, _INCOMPRESSIBILITY = 0.6, 0.35, 12.0, 0.125, 0.04
 _STEP, _SLIDING = 2.0, 8.0
 
 
@@ -43,9 +43,19 @@ def stillness(survey: Survey) -> float:
 
 
 def widened(settings: Settings, survey: Survey) -> Settings:
-    """Each further cycle goes on from the last, with the whole reach."""
-    cycles = max(settings.deformable.cycles, 1 + survey.widenings)
-    return replace(settings, deformable=replace(settings.deformable, cycles=cycles))
+    """Each further cycle goes on from the last, with the whole reach.
+
+    The further labels can go, the more false matches they meet, so they are held together more firmly. And what they
+    leave undone is larger, so the refinement begins a level coarser.
+    """
+    labelling, polish = settings.deformable, settings.polish
+    labelling = replace(
+        labelling,
+        cycles=max(labelling.cycles, 1 + survey.widenings),
+        smoothness=labelling.smoothness * max(survey.widenings, 1),
+    )
+    coarser = survey.widenings > 1 and polish.levels == 2
+    return replace(settings, deformable=labelling, polish=replace(polish, levels=polish.levels + coarser))
 
 
 def adapt_regularization(settings: Settings, survey: Survey, coarsens: bool = True) -> Settings:
@@ -62,9 +72,11 @@ def adapt_regularization(settings: Settings, survey: Survey, coarsens: bool = Tr
         given,
         correlation=max(given.correlation, like) if given.measure == "auto" else given.correlation,
         smoothness=given.smoothness * stiffer * (towards(_SMOOTHNESS) if given.measure == "auto" else 1),
+        # It assumes one relation of intensities throughout, and a large motion, such as a breath, alters density.
+        second_weight=given.second_weight / (1 + survey.widenings) ** like,
         bending_mm=given.bending_mm * stiffer**0.5 * towards(_BENDING),
         incompressibility=given.incompressibility * towards(_INCOMPRESSIBILITY),
-        step_voxels=min(given.step_voxels * towards(_STEP), max(given.step_voxels, 0.5)),
+        step_voxels=min(given.step_voxels * towards(_STEP * (1 + survey.widenings)), max(given.step_voxels, 1.0)),
         sliding=max(given.sliding, like * _SLIDING),
     )
     labelling = replace(

@@ -1,7 +1,7 @@
 """Tissue with no counterpart in the other scan: gas, a cavity, a lesion that has grown, the streaks around metal.
 
 It is found only between scans of one kind. It then pulls on nothing, and moves stiffly with its surroundings.
-`benchmark survey` prints how much of each pair is taken for changed.
+`benchmark survey` prints what is taken for changed in each pair.
 """
 
 from dataclasses import replace
@@ -23,7 +23,7 @@ _STIFFER = 30.0
 # From the first value of each pair to the second, a region goes from moved to changed.
 _WELL_MATCHED = 0.55, 0.7
 _RING_SHARE = 0.85, 0.95
-_COMPACTNESS = 0.25, 0.38
+_COMPACTNESS = 0.28, 0.38
 _VOXELS = 30, 60
 _LOG_DETAIL_RATIO = 0.33, 0.48
 _DETAIL_VOXELS = 6

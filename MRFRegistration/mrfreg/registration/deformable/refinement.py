@@ -20,8 +20,9 @@ from mrfreg.transforms.bspline import BSpline, control_grid
 from mrfreg.transforms.bspline_warp import BSplineWarp
 
 _FOLD_WEIGHT = 1.5
-_MOMENTUM, _MEMORY = 0.8, 0.99
-_FAINT = 1e-4
+_MOMENTUM = 0.8
+_FAINT = 0.005
+_DAMPING = 3.0
 
 
 def refine(
@@ -117,7 +118,7 @@ def _descend(
         progress.report(done / iterations, cheapest, 3 * least_cost / gradient.size)
         if done < iterations:
             length_mm = step_mm * min(1, 2 * (1 - done / iterations))
-            rates = length_mm / (1 - _MOMENTUM ** (done + 1)), 1 / (1 - _MEMORY ** (done + 1)), _FAINT / voxel_mm
+            rates = length_mm / (1 - _MOMENTUM ** (done + 1)), _FAINT / voxel_mm
             planes = [array.reshape(shape) for array in (before.coefficients, spline.coefficients, gradient, *moments)]
             run_slabs(_adam, shape[1], *planes, *map(np.float32, rates), least=1 + 30_000 // planes[0].shape[2])
     return cheapest
@@ -126,16 +127,21 @@ def _descend(
 @kernel
 def _adam(
     start: int, stop: int, before: Array, after: Array, gradient: Array, mean: Array, square: Array, step: np.float32,
-    unbias: np.float32, floor: np.float32,
+    floor: np.float32,
 ) -> None:  # fmt: skip
-    """One step of Adam (Kingma and Ba 2015). A gradient under `floor` moves its control point less than a full step."""
+    """One step of Adamax (Kingma and Ba 2015). A gradient under `floor` moves its control point less than a full step.
+
+    The largest gradient is never forgotten, and every swing of the gradient adds to it. A control point on a steady
+    slope thus keeps its pace, while one that oscillates settles. Otherwise the least change to an input would grow.
+    """
     moved = np.empty(before.shape[2], np.float32)  # `after` may be `before`, and a loop over both would not vectorise
     for z in range(start, stop):
         for axis in range(len(before)):
             slopes, means, squares = gradient[axis, z], mean[axis, z], square[axis, z]
             for n in range(len(moved)):
                 means[n] += np.float32(1 - _MOMENTUM) * (slopes[n] - means[n])
-                squares[n] += np.float32(1 - _MEMORY) * (slopes[n] * slopes[n] - squares[n])
-                moved[n] = before[axis, z, n] - step * means[n] / (np.sqrt(squares[n] * unbias) + floor)
+                surprise = slopes[n] - means[n]
+                squares[n] = max(squares[n] + np.float32(_DAMPING) * surprise * surprise, slopes[n] * slopes[n])
+                moved[n] = before[axis, z, n] - step * means[n] / (np.sqrt(squares[n]) + floor)
             for n in range(len(moved)):
                 after[axis, z, n] = moved[n]
