@@ -8,6 +8,7 @@ set(MODULE_PYTHON_SCRIPTS
   MRFRegistrationLib/group_tasks.py
   MRFRegistrationLib/launcher.py
   MRFRegistrationLib/nodes/__init__.py
+  MRFRegistrationLib/nodes/dicom.py
   MRFRegistrationLib/nodes/labels.py
   MRFRegistrationLib/nodes/markups.py
   MRFRegistrationLib/nodes/segments.py
@@ -20,17 +21,23 @@ set(MODULE_PYTHON_SCRIPTS
   MRFRegistrationLib/panel/command.py
   MRFRegistrationLib/panel/context.py
   MRFRegistrationLib/panel/display.py
+  MRFRegistrationLib/panel/exporting.py
   MRFRegistrationLib/panel/groups.py
   MRFRegistrationLib/panel/history.py
   MRFRegistrationLib/panel/inputs.py
+  MRFRegistrationLib/panel/nudging.py
+  MRFRegistrationLib/panel/pairing.py
+  MRFRegistrationLib/panel/places.py
   MRFRegistrationLib/panel/plot.py
   MRFRegistrationLib/panel/priors.py
   MRFRegistrationLib/panel/running.py
+  MRFRegistrationLib/panel/signing.py
   MRFRegistrationLib/panel/slice_views.py
   MRFRegistrationLib/panel/state.py
   MRFRegistrationLib/panel/steering.py
   MRFRegistrationLib/panel/tuning.py
   MRFRegistrationLib/panel/watch.py
+  MRFRegistrationLib/practice.py
   MRFRegistrationLib/record.py
   MRFRegistrationLib/results.py
   MRFRegistrationLib/scripting.py
@@ -78,11 +85,15 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/evaluation/failure_checks.py
   mrfreg/evaluation/metric_types.py
   mrfreg/evaluation/metrics.py
+  mrfreg/evaluation/page.py
   mrfreg/evaluation/pictures.py
   mrfreg/evaluation/regions.py
   mrfreg/evaluation/report.py
   mrfreg/evaluation/report_rows.py
+  mrfreg/evaluation/sequence_report.py
+  mrfreg/evaluation/structure_matches.py
   mrfreg/evaluation/uncertainty.py
+  mrfreg/evaluation/verdict.py
   mrfreg/evaluation/views.py
   mrfreg/groupwise/__init__.py
   mrfreg/groupwise/atlas.py
@@ -196,6 +207,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/radiographs/projection.py
   mrfreg/registration/__init__.py
   mrfreg/registration/constraints/__init__.py
+  mrfreg/registration/constraints/contours.py
   mrfreg/registration/constraints/landmarks.py
   mrfreg/registration/constraints/prior.py
   mrfreg/registration/constraints/prior_learning.py
@@ -277,6 +289,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/worker/__init__.py
   mrfreg/worker/__main__.py
   mrfreg/worker/exchange.py
+  mrfreg/worker/export_job.py
   mrfreg/worker/group_jobs.py
   mrfreg/worker/jobs.py
   mrfreg/worker/pair_jobs.py
@@ -304,6 +317,13 @@ slicerMacroBuildScriptedModule(
   SCRIPTS ${MODULE_PYTHON_SCRIPTS}
   RESOURCES ${MODULE_PYTHON_RESOURCES}
   WITH_GENERIC_TESTS
+  )
+
+# The manual, which the module's Help links to.
+install(
+  DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/../docs
+  DESTINATION ${Slicer_INSTALL_QTSCRIPTEDMODULES_LIB_DIR}/Resources
+  COMPONENT RuntimeLibraries
   )
 
 if(BUILD_TESTING)

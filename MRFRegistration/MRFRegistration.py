@@ -11,10 +11,13 @@ import unittest
 import weakref
 from collections.abc import Mapping
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import qt
 import slicer
+from slicer.i18n import tr as _
+from slicer.i18n import translate
 from slicer.ScriptedLoadableModule import (
     ScriptedLoadableModule,
     ScriptedLoadableModuleLogic,
@@ -38,17 +41,31 @@ def version_problem() -> str | None:
     return "MRF Registration needs 3D Slicer {}.{} or later, and this is {}.{}.".format(*OLDEST_SLICER, *running)
 
 
+def manual_address() -> str:
+    """The manual is beside the module's folder in a clone, and among its resources once it is packaged."""
+    folder = Path(__file__).resolve().parent
+    pages = folder.parent / "docs" / "jobs.md", folder / "Resources" / "docs" / "jobs.md"
+    return next(filter(Path.exists, pages), pages[0]).as_uri()
+
+
 class MRFRegistration(ScriptedLoadableModule):
     def __init__(self, parent: Any) -> None:
         super().__init__(parent)
-        parent.title = "MRF Registration"
-        parent.categories = ["Registration"]
+        parent.title = _("MRF Registration")
+        parent.categories = [translate("qSlicerAbstractCoreModule", "Registration")]
         parent.contributors = ["The MRFRegistration authors"]
-        parent.helpText = (
-            "Aligns a moving CT or MR volume to a fixed one. Choose the two and press Apply; always look at the "
-            "result. This is research software, not a medical device."
+        parent.helpText = _(
+            "Aligns a moving CT or MR volume to a fixed one. Choose the two and press Apply, then check, correct and "
+            'export the result. The <a href="{manual}">manual</a> has a recipe for each job. This is research '
+            "software, not a medical device."
+        ).format(manual=manual_address())
+        parent.acknowledgementText = _(
+            "The method follows B. Glocker, <i>Random Fields for Image Registration</i> (thesis, 2011), and "
+            "B. Glocker, N. Komodakis, G. Tziritas, N. Navab and N. Paragios, "
+            '<a href="https://doi.org/10.1016/j.media.2008.03.006">Dense image registration through MRFs and efficient '
+            "linear programming</a> (2008). Groups follow M. Storer, M. Urschler and H. Bischof, "
+            "<i>Intensity-Based Congealing for Unsupervised Joint Image Alignment</i> (2010)."
         )
-        parent.acknowledgementText = "The method follows Ben Glocker's thesis, Random Fields for Image Registration."
 
 
 class MRFRegistrationWidget(ScriptedLoadableModuleWidget):
@@ -117,24 +134,29 @@ class MRFRegistrationLogic(ScriptedLoadableModuleLogic):
         initialTransform: Node = None,
         fixedPoints: Node = None,
         movingPoints: Node = None,
+        fixedBox: Node = None,
+        fixedStructures: Node = None,
+        movingStructures: Node = None,
         outputGrid: str = "reference",
         prior: str | PathLike[str] = "",
     ) -> Registered:
         """Blocks until done. The transform node is created if none is given; the other outputs are optional."""
         from mrfreg.config import presets
         from MRFRegistrationLib import scripting
-        from MRFRegistrationLib.selection import Selection
+        from MRFRegistrationLib.selection import ALL_PAIRED, Selection
 
         selection = Selection(
-            fixedVolume, movingVolume, fixedMask, movingMask, fixed_mask_ignored=ignoreFixedMask,
+            fixedVolume, movingVolume, fixedMask or fixedBox, movingMask, fixed_mask_ignored=ignoreFixedMask,
             moving_mask_ignored=ignoreMovingMask, start=initialTransform, fixed_points=fixedPoints,
             moving_points=movingPoints, transform=outputTransform, field=outputDisplacementField, warped=outputVolume,
             grid=outputGrid, rigid=rigidRegions, stiffness_map=stiffnessMap, layers=layers, prior=str(prior),
+            fixed_contours=fixedStructures, moving_contours=movingStructures,
+            guiding=ALL_PAIRED if fixedStructures or movingStructures else "",
         )  # fmt: skip
         return scripting.register(self.worker, selection, presets.resolve(preset, settings, model))
 
     def installDependencies(self, wheelFolder: str | None = None) -> None:
-        """Installs numba and PyMaxflow without asking: from the package index, or from a folder of wheels."""
+        """Installs the packages without asking: from the package index, or from a folder of wheels."""
         from MRFRegistrationLib import scripting
 
         scripting.install(wheelFolder)
@@ -144,7 +166,7 @@ class MRFRegistrationTest(ScriptedLoadableModuleTest):
     """On a synthetic head. The panel's tests close the scene, so they are skipped unless it is empty."""
 
     def runTest(self) -> None:
-        for test in (self.test_logic, self.test_panel, self.test_saved_scene):
+        for test in (self.test_logic, self.test_panel, self.test_job, self.test_saved_scene):
             try:
                 test()
             except unittest.SkipTest as reason:
@@ -159,6 +181,11 @@ class MRFRegistrationTest(ScriptedLoadableModuleTest):
         from MRFRegistrationLib import selftest
 
         self.delayDisplay(f"Passed the panel: {selftest.check_panel()}")
+
+    def test_job(self) -> None:
+        from MRFRegistrationLib import selftest
+
+        self.delayDisplay(f"Passed the job: {selftest.check_job()}")
 
     def test_saved_scene(self) -> None:
         from MRFRegistrationLib import selftest

@@ -64,10 +64,13 @@ def linear_recovery(truth, regularizer, penalty, by_points, weights=(0.1, 0.03))
     corners = np.array([(x, y, 22.0) for x in (-25, 25) for y in (-25, 25)])
 
     def disc(to_unmoved):
-        """On an even grey, which is not taken for empty space."""
+        """On a grey that is not quite even, and so is not taken for missing data."""
         radii = np.linalg.norm(to_unmoved(GRID.points())[..., :2], axis=-1)
         middle = 600 * (radii < 11) if by_points else plane(to_unmoved=to_unmoved).values
-        return Image(np.where(radii < (16 if by_points else 45), middle, 300), GRID)
+        return Image(
+            np.where(radii < (16 if by_points else 45), middle, np.random.default_rng(0).normal(300, 0.01, GRID.shape)),
+            GRID,
+        )
 
     points = PointPairs(corners, truth(corners)) if by_points else None
     return error(register(disc(truth), disc(lambda points: points), changes, points=points), truth)

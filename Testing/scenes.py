@@ -115,7 +115,7 @@ class User:
         self.fixed = add_volume(heads.scan(heads.STILL, contrasts[0]), "Planning")
         self.moving = add_volume(heads.scan(moved, contrasts[1]), "Diagnostic")
         self.select(fixed=self.fixed, moving=self.moving)
-        self.choose("preset", preset.capitalize())
+        self.choose_preset(preset)
         for key, value in heads.QUICK.items():
             self.set(key, value)
 
@@ -131,6 +131,9 @@ class User:
         assert box.enabled
         box.currentIndex = next(n for n in range(box.count) if box.itemText(n).startswith(start))
         box.activated(box.currentIndex)
+
+    def choose_preset(self, name):
+        self.choose("preset", self.panel.tuning._titles()[name])
 
     def set(self, key, value):
         editor = self.panel.tuning.editors[key]

@@ -10,13 +10,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic
 
+from slicer.i18n import tr as _
+
 from mrfreg.errors import InputError
 from mrfreg.worker import exchange, protocol
 from mrfreg.worker.protocol import Reply
 from MRFRegistrationLib import dependencies, launcher
 
 _BOOT = "import sys; sys.path[:0] = sys.argv[1:3]; from mrfreg.worker.__main__ import main; main(*sys.argv[3:])"
-_ENDED = "The registration process ended unexpectedly"
+_ENDED = _("The registration process ended unexpectedly")
 _LOGGED_CHARACTERS = 20_000
 
 
@@ -146,7 +148,9 @@ class Worker:
         if self._process is None:
             return
         output, calls = launcher.error_output(self._process), list(self._calls.values())
-        message = f"{_ENDED}: {launcher.cause_of_death(self._process, output)}. Nothing was changed."
+        message = _("{ended}: {output}. Nothing was changed.").format(
+            ended=_ENDED, output=launcher.cause_of_death(self._process, output)
+        )
         logging.error("%s Its error output:\n%s", message, output[-_LOGGED_CHARACTERS:])
         self.close()
         for call in calls:

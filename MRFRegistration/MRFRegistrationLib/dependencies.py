@@ -1,4 +1,4 @@
-"""Installs numba and PyMaxflow into a private folder that only the worker sees, leaving Slicer's packages alone."""
+"""Installs what the engine needs into a private folder that only the worker sees, leaving Slicer's packages alone."""
 
 import platform
 import shutil
@@ -13,14 +13,16 @@ import numpy as np
 import qt
 import slicer
 from packaging.requirements import Requirement
+from slicer.i18n import tr as _
 
 from MRFRegistrationLib import launcher
 
-CONSENT = (
-    "Registration needs the Python packages numba (BSD licence) and PyMaxflow (GNU GPL), about 300 MB. They go in a "
-    "folder of their own and do not change Slicer.\n\nInstall them now?"
+CONSENT = _(
+    "Registration needs the Python packages numba, h5py, contourpy, pynrrd (BSD or MIT "
+    "licence) and PyMaxflow (GNU GPL), about 350 MB. They go in a folder of their own and do "
+    "not change Slicer.\n\nInstall them now?"
 )
-TESTED = ("numba>=0.62.1,<0.69", "PyMaxflow>=1.3.2,<2")
+TESTED = ("numba>=0.62.1,<0.69", "PyMaxflow>=1.3.2,<2", "contourpy>=1.3", "h5py>=3.11", "pynrrd>=1.1")
 """The same ranges as in pyproject.toml."""
 _PIP = (
     "import runpy, sys, tempfile; sys.path.insert(0, sys.argv.pop(1)); tempfile.tempdir = sys.argv.pop(1); "
@@ -89,8 +91,8 @@ class Installation:
                 shutil.rmtree(folder(), ignore_errors=True)  # versions that are no longer the tested ones
                 (self._partial / "packages").replace(folder())
             except OSError as error:  # on Windows, while a virus scanner holds the new files
-                lines.append(f"{error.strerror}; try again.")
+                lines.append(_("{strerror}; try again.").format(strerror=error.strerror))
         shutil.rmtree(self._partial, ignore_errors=True)
         if not are_present():
-            self.problem = f"The packages could not be installed. {lines[-1] if lines else ''}"
+            self.problem = _("The packages could not be installed. {cause}").format(cause=lines[-1] if lines else "")
         self._finished()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Generic
 
 import slicer
+from slicer.i18n import tr as _
 
 from mrfreg.config.settings import Settings
 from mrfreg.errors import InputError
@@ -27,6 +28,7 @@ class Made:
     words: str
     doubts: Sequence[str]
     shown: Node = None
+    report_page: str = ""
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ def congeal(scans: Sequence[Node], settings: Settings, scheme: str) -> Task[prot
             "format_version": _TEMPLATE_VERSION,
         }
         _volume("Group template", reply.template.image).SetAttribute(_TEMPLATE, json.dumps(facts))
-        words = "Made the means, a transform for each volume, and a table of outlier scores."
+        words = _("Made the means, a transform for each volume, and a table of outlier scores.")
         return Made(words, _members(names, reply.members), _volume("Group mean", reply.mean_after))
 
     return Task(protocol.Congeal(_images(scans), settings, scheme), finish)
@@ -54,7 +56,7 @@ def congeal(scans: Sequence[Node], settings: Settings, scheme: str) -> Task[prot
 
 def join(scans: Sequence[Node], node: Node) -> Task[protocol.Members]:
     if node is None or not node.GetAttribute(_TEMPLATE):
-        raise InputError("Choose the Group template that congealing made.")
+        raise InputError(_("Choose the Group template that congealing made."))
     facts, names = json.loads(node.GetAttribute(_TEMPLATE)), [scan.GetName() for scan in scans]
     if facts["format_version"] != _TEMPLATE_VERSION:
         raise InputError(NEWER_SCENE)
@@ -62,7 +64,7 @@ def join(scans: Sequence[Node], node: Node) -> Task[protocol.Members]:
         volumes.seen(node), facts["usual_agreement"], Settings().changed(facts["settings"])
     )
     request = protocol.JoinGroup(_images(scans), template)
-    return Task(request, lambda members: Made("Made a transform for each volume.", _members(names, members)))
+    return Task(request, lambda members: Made(_("Made a transform for each volume."), _members(names, members)))
 
 
 def build_atlas(
@@ -73,12 +75,12 @@ def build_atlas(
     drawn = [labels.seen(node, names, image.grid) for node, image in zip(maps, images, strict=True)]
     named = [protocol.LabelName(*label) for label in names.items()]
     request = protocol.BuildAtlas(images, drawn, named, settings, folder, with_scans)
-    return Task(request, lambda scores: Made("The atlas was saved.", _scores(titles, scores)))
+    return Task(request, lambda scores: Made(_("The atlas was saved."), _scores(titles, scores)))
 
 
 def segment(scans: Sequence[Node], folder: str, method: str) -> Task[protocol.Segmented]:
     if len(scans) != 1:
-        raise InputError("Choose one volume to segment.")
+        raise InputError(_("Choose one volume to segment."))
     name = scans[0].GetName()
 
     def finish(reply: protocol.Segmented) -> Made:
@@ -89,16 +91,16 @@ def segment(scans: Sequence[Node], folder: str, method: str) -> Task[protocol.Se
             node.SetReferenceImageGeometryParameterFromVolumeNode(scans[0])
         labels.fill(node, reply.label_map, {label.value: label.name for label in reply.names})
         _keep_doubts(node, reply.doubts)
-        return Made(f"Made {node.GetName()}.", reply.doubts, scans[0] if is_there else None)
+        return Made(_("Made {name}.").format(name=node.GetName()), reply.doubts, scans[0] if is_there else None)
 
     return Task(protocol.Segment(_images(scans)[0], folder, method), finish)
 
 
 def stitch(scans: Sequence[Node], settings: Settings) -> Task[protocol.Stitched]:
     def finish(reply: protocol.Stitched) -> Made:
-        node = _volume("Stitched", reply.image)
+        node = _volume(_("Stitched"), reply.image)
         _keep_doubts(node, reply.doubts)
-        return Made(f"Made {node.GetName()}.", reply.doubts, node)
+        return Made(_("Made {name}.").format(name=node.GetName()), reply.doubts, node)
 
     return Task(protocol.Stitch(_images(scans), settings), finish)
 
@@ -108,11 +110,11 @@ def sequence(
 ) -> Task[protocol.RegisteredSequence]:
     frames = [] if node is None else [node.GetNthDataNode(n) for n in range(node.GetNumberOfDataNodes())]
     if not frames or not frames[0].IsA("vtkMRMLScalarVolumeNode"):
-        raise InputError("Choose a sequence of volumes.")
+        raise InputError(_("Choose a sequence of volumes."))
     images, places, title = _images(frames), [node.GetNthIndexValue(n) for n in range(len(frames))], node.GetName()
     browsers = [one for one in slicer.util.getNodesByClass(_BROWSER) if one.IsSynchronizedSequenceNode(node, True)]
     if any((proxy := browser.GetProxyNode(node)) and proxy.GetParentTransformNode() for browser in browsers):
-        raise InputError("The sequence's volume is under a transform: take it out, and its contours too.")
+        raise InputError(_("The sequence's volume is under a transform: take it out, and its contours too."))
     grid = images[min(drawn_on, len(images) - 1)].grid
     drawn, fill_contours = (None, volumes.fill) if contours is None else labels.combined(contours, grid)
 
@@ -129,20 +131,36 @@ def sequence(
         return made
 
     def finish(reply: protocol.RegisteredSequence) -> Made:
-        doubts = [f"Frame {number}: {doubt}" for number, reasons in enumerate(reply.doubts) for doubt in reasons]
+        doubts = [
+            _("Frame {number}: {doubt}").format(number=number, doubt=doubt)
+            for number, reasons in enumerate(reply.doubts)
+            for doubt in reasons
+        ]
         made = [beside("transforms", slicer.vtkMRMLTransformNode, reply.transforms, transforms.fill)]
         _keep_doubts(made[0], doubts)
         made += [beside("contours", type(contours), reply.label_maps, fill_contours)] if drawn else []
         made += [_volume(f"{title} mean", reply.mean)] if reply.mean else []
-        return Made(f"Made {', '.join(one.GetName() for one in made)}.", doubts)
+        words = _("Made {name}. The worst frame is {worst_frame}.").format(
+            name=", ".join(one.GetName() for one in made), worst_frame=reply.worst_frame
+        )
+        return Made(words, doubts, report_page=reply.report_page)
 
     return Task(protocol.RegisterSequence(images, settings, reference, drawn, drawn_on), finish)
 
 
 def batch(table: str, folder: str, settings: Settings) -> Task[dict[str, int]]:
     def finish(counts: dict[str, int]) -> Made:
-        unsound = [f"{count} {status}: see summary.csv." for status, count in counts.items() if status != "sound"]
-        return Made(f"{counts.get('sound', 0)} of {sum(counts.values())} pairs look sound.", unsound)
+        unsound = [
+            _("{count} {status}: see summary.csv.").format(count=count, status=status)
+            for status, count in counts.items()
+            if status != "sound"
+        ]
+        return Made(
+            _("{count} of {other_count} pairs look sound.").format(
+                count=counts.get("sound", 0), other_count=sum(counts.values())
+            ),
+            unsound,
+        )
 
     return Task(protocol.RunBatch(table, folder, settings), finish)
 
@@ -150,7 +168,7 @@ def batch(table: str, folder: str, settings: Settings) -> Task[dict[str, int]]:
 def _images(scans: Sequence[Node]) -> list[Image]:
     images = [volumes.seen(scan) for scan in scans]
     if not images or any(image.values.ndim > 3 for image in images):
-        raise InputError("Choose the volumes, each with one value in each voxel.")
+        raise InputError(_("Choose the volumes, each with one value in each voxel."))
     return images
 
 
@@ -170,8 +188,8 @@ def _members(names: Sequence[str], members: protocol.Members) -> list[str]:
 
 def _scores(names: Sequence[str], scores: Sequence[protocol.Score]) -> list[str]:
     """Makes their table, and returns the doubts."""
-    table = new_node("vtkMRMLTableNode", "Outlier scores")
-    for title in ("Volume", "Outlier score", "Doubts"):
+    table = new_node("vtkMRMLTableNode", _("Outlier scores"))
+    for title in (_("Volume"), _("Outlier score"), _("Doubts")):
         table.AddColumn().SetName(title)
     for name, score in zip(names, scores, strict=True):
         row = table.AddEmptyRow()

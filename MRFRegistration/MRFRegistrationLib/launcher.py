@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import qt
+from slicer.i18n import tr as _
 
 from mrfreg.errors import InputError
 
@@ -23,11 +24,13 @@ def start(code: str, arguments: Sequence[object]) -> Any:
     `sys.executable` will not do: until Slicer has entered its start-up module, that is the application itself.
     """
     if not (program := shutil.which("PythonSlicer")):
-        raise InputError("Slicer's own Python, PythonSlicer, was not found: start Slicer from its launcher.")
+        raise InputError(_("Slicer's own Python, PythonSlicer, was not found: start Slicer from its launcher."))
     process = qt.QProcess()
     process.start(program, ["-X", "utf8", "-X", "faulthandler", "-c", code, *map(str, arguments)])
     if not process.waitForStarted(_START_MS):
-        raise InputError(f"Slicer's own Python could not be started: {process.errorString()}.")
+        raise InputError(
+            _("Slicer's own Python could not be started: {errorstring}.").format(errorstring=process.errorString())
+        )
     return process
 
 

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from slicer.i18n import tr as _
 
 from mrfreg.config.schema import Value
 from mrfreg.errors import InputError
@@ -15,7 +16,7 @@ from MRFRegistrationLib.nodes.space import Node
 from MRFRegistrationLib.selection import Selection
 
 FORMAT_VERSION = 1
-NEWER_SCENE = "This scene was saved by a newer release of MRFRegistration: update the extension."
+NEWER_SCENE = _("This scene was saved by a newer release of MRFRegistration: update the extension.")
 _ATTRIBUTE = "MRFRegistration.Record"
 _ROLES = ("MRFRegistration.fixed", "MRFRegistration.moving")
 _STILL_MM = 0.1
@@ -28,7 +29,7 @@ class Record:
     """None until the transform has been checked."""
     figures: Metrics | None = None
     verdict: dict[str, Any] | None = None
-    """{"accepted": bool, "comment": str}"""
+    """The fields of a `Verdict`."""
     digest: str = ""
     corners: list[Any] = field(default_factory=list)
     """Where the two scans were seen."""
@@ -56,7 +57,9 @@ def forget_if_edited(node: Node) -> None:
     """Any change to the transform, by whatever means, clears its verdict and figures for good."""
     record = stored(node)
     if record.digest and record.digest != (now := digest(node)):
-        _store(node, Record(digest=now, corners=record.corners, is_edited=record.is_edited or bool(record.settings)))
+        _store(
+            node, Record(digest=now, corners=record.corners, is_edited=record.is_edited or record.doubts is not None)
+        )
 
 
 def mismatch(node: Node, selection: Selection) -> str | None:
@@ -65,11 +68,11 @@ def mismatch(node: Node, selection: Selection) -> str | None:
     if not record.digest or selection.fixed is None or selection.moving is None:
         return None
     if scans(node) != [selection.fixed, selection.moving]:
-        return "This transform was made for other volumes."
+        return _("This transform was made for other volumes.")
     for then, now in zip(record.corners, selection.corners(), strict=True):
         # Loading a scene may reverse a volume's slices, and with them the order of its corners.
         if not now or np.linalg.norm(np.array(then)[:, None] - now, axis=-1).min(1).max() > _STILL_MM:
-            return "A volume has been moved or hardened since this transform was made, so it no longer fits."
+            return _("A volume has been moved or hardened since this transform was made, so it no longer fits.")
     return None
 
 

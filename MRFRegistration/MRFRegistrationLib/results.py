@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import slicer
 import vtk
+from slicer.i18n import tr as _
 
 from mrfreg.errors import InputError
 from mrfreg.image.grid import Image
@@ -81,7 +82,7 @@ def transforming(
     name, contours = f"{node.GetName()} on {reference.GetName()}", {}
     if node.IsA("vtkMRMLSegmentationNode"):
         if not (contours := segments.seen(node, selection.skipped)):
-            raise InputError("The segmentation to carry is empty.")
+            raise InputError(_("The segmentation to carry is empty."))
         inputs = protocol.Transformable(contours=list(contours.values()))
     elif markups.is_shape(node):
         inputs = protocol.Transformable(points=markups.seen_axes(node, selection.skipped).tolist(), is_rigid=True)
@@ -90,7 +91,7 @@ def transforming(
     else:
         image = volumes.seen(node, selection.skipped)
         if image.values.ndim > 3:
-            raise InputError("Only volumes with one value in each voxel can be carried.")
+            raise InputError(_("Only volumes with one value in each voxel can be carried."))
         inputs = protocol.Transformable(image, volumes.kind_of(node))
 
     def make_copy(reply: protocol.Transformable) -> Carried:

@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass
 
 import slicer
+from slicer.i18n import tr as _
 
 from mrfreg.config.schema import Value
 from mrfreg.config.settings import Settings
@@ -38,7 +39,7 @@ def register(worker: Worker, selection: Selection, settings: Settings) -> Regist
 def install_with_consent() -> None:
     if not dependencies.are_present():
         if not slicer.util.confirmOkCancelDisplay(dependencies.CONSENT):
-            raise InputError("Registration needs numba and PyMaxflow, which were not installed.")
+            raise InputError(_("Registration needs Python packages that were not installed."))
         install()
 
 

@@ -3,6 +3,7 @@
 Each check returns what it measured, or raises AssertionError.
 """
 
+import json
 import tempfile
 import time
 import unittest
@@ -14,25 +15,23 @@ from typing import Any
 import numpy as np
 import slicer
 
-from mrfreg.image.grid import Grid, Image
-from mrfreg.phantom import Head, demo_pair
+from mrfreg.phantom import TUMOUR_CENTRE, Head
 from MRFRegistrationLib import scripting
 from MRFRegistrationLib.nodes import space, volumes
 from MRFRegistrationLib.nodes.space import Node
 from MRFRegistrationLib.panel import slice_views
+from MRFRegistrationLib.practice import APART_MM, add_phantom
 from MRFRegistrationLib.results import new_node
 
 TOLERANCE_MM = 2.0
 """One voxel of the phantom."""
-_APART_MM = np.array([40.0, -300.0, 600.0])
-"""Two scanners' coordinates have nothing to do with each other."""
 _PATIENCE_S = 900
 _DATA = "vtkMRMLDisplayableNode", "vtkMRMLSequenceNode", "vtkMRMLTableNode", "vtkMRMLTextNode"
 
 
 def check_logic(logic: Any) -> str:
     with _removing_new_nodes():
-        fixed, moving, head = _add_phantom()
+        fixed, moving, head = add_phantom()
         warped, field = (new_node(f"vtkMRML{kind}VolumeNode", f"Phantom {kind}") for kind in ("Scalar", "Vector"))
         result = logic.register(fixed, moving, outputVolume=warped, outputDisplacementField=field)
         _require(not result.doubts, " ".join(result.doubts))
@@ -45,7 +44,7 @@ def check_logic(logic: Any) -> str:
 
 def check_panel() -> str:
     with _empty_panel() as ui:
-        fixed, moving, head = _add_phantom()
+        fixed, moving, head = add_phantom()
         _select(ui, fixed, moving)
         ui.apply.click()
         ui.cancel.click()
@@ -58,7 +57,7 @@ def check_panel() -> str:
 
         in_fixed, in_moving = head.landmarks(5)
         points = new_node("vtkMRMLMarkupsFiducialNode", "Marks")
-        slicer.util.updateMarkupsControlPointsFromArray(points, space.SIGNS * (in_moving + _APART_MM))
+        slicer.util.updateMarkupsControlPointsFromArray(points, space.SIGNS * (in_moving + APART_MM))
         ui.carried.setCurrentNode(points)
         _press(ui, ui.carry)
         carried = slicer.util.arrayFromMarkupsControlPoints(slicer.util.getNode("Marks on Phantom CT"))
@@ -67,16 +66,41 @@ def check_panel() -> str:
         return f"mean error {error_mm:.2f} mm, and {carried_mm:.2f} mm for carried points"
 
 
+def check_job() -> str:
+    """Register, check, correct and export, from the practice pair to files."""
+    with _empty_panel() as ui, tempfile.TemporaryDirectory() as folder:
+        ui.practise.click()
+        ui.preset.activated(1)
+        _press(ui, ui.apply)
+        _require(not ui.check_section.collapsed and ui.summary.text, "Check did not open on the verdict.")
+        _press(ui, ui.focus_box)
+        ui.nudge_left.click()
+        ui.nudge_right.click()
+        _press(ui, ui.keep_correction)
+        ui.signer.text = "Self-test"
+        ui.accept_result.click()
+        panel = slicer.util.getModuleWidget("MRFRegistration").panel
+        panel.context.guarded(panel.exporting.export_to)(Path(folder) / "export")
+        _press(ui, None)
+        names = {path.name for path in (Path(folder) / "export").iterdir()}
+        _require({"transform.h5", "warped.nii.gz", "structures.seg.nrrd"} < names, "The export is incomplete.")
+        report = json.loads((Path(folder) / "export" / "report.json").read_text("utf-8"))
+        _require(report["verdict"]["signer"] == "Self-test", "The report is not signed.")
+        miss_mm = np.linalg.norm(report["figures"]["structures"][0]["centre_lps_mm"] - TUMOUR_CENTRE)
+        _require(miss_mm < 2 * TOLERANCE_MM, f"The exported tumour is {miss_mm:.2f} mm off.")
+        return f"the exported tumour is {miss_mm:.2f} mm off"
+
+
 def check_saved_scene() -> str:
     with _empty_panel() as ui, tempfile.TemporaryDirectory() as folder:
-        fixed, moving, head = _add_phantom()
+        fixed, moving, head = add_phantom()
         _select(ui, fixed, moving)
         _press(ui, ui.apply)
         ui.accept_result.click()
         before_mm, path = _checked_error_mm(ui.transform.currentNode(), head), str(Path(folder) / "scene.mrb")
         _require(slicer.util.saveScene(path), "The scene could not be saved.")
         slicer.mrmlScene.Clear(0)
-        _add_phantom()  # so that the loaded nodes get other IDs than they were saved with
+        add_phantom()  # so that the loaded nodes get other IDs than they were saved with
         slicer.util.loadScene(path)
         _require(ui.transform.currentNode() is not None, "The loaded scene's selections were lost.")
         _require(ui.verdict.text == "Accepted.", "The loaded scene's verdict was lost.")
@@ -91,22 +115,11 @@ def _require(is_met: object, problem: str) -> None:
         raise AssertionError(problem)
 
 
-def _add_phantom() -> tuple[Node, Node, Head]:
-    ct, mr, head = demo_pair()
-    shift = np.eye(4)
-    shift[:3, 3] = _APART_MM
-    nodes = new_node("vtkMRMLScalarVolumeNode", "Phantom CT"), new_node("vtkMRMLScalarVolumeNode", "Phantom MR")
-    for node, image in zip(nodes, (ct, Image(mr.values, Grid(mr.grid.shape, shift @ mr.grid.matrix))), strict=True):
-        volumes.fill(node, image)
-        node.CreateDefaultDisplayNodes()
-    return *nodes, head
-
-
 def _checked_error_mm(transform: Node, head: Head) -> float:
     """Measured through the transform node itself."""
     in_fixed, in_moving = head.landmarks()
     mapped = space.SIGNS * space.transformed(transform.GetTransformFromParent(), space.SIGNS * in_fixed)
-    error_mm = float(np.linalg.norm(mapped - in_moving - _APART_MM, axis=1).mean())
+    error_mm = float(np.linalg.norm(mapped - in_moving - APART_MM, axis=1).mean())
     _require(error_mm < TOLERANCE_MM, f"The mean error is {error_mm:.2f} mm.")
     return error_mm
 
@@ -127,7 +140,9 @@ def _select(ui: Any, fixed: Node, moving: Node) -> None:
 
 
 def _press(ui: Any, button: Any) -> None:
-    button.click()
+    if button is not None:
+        _require(button.enabled, f"{button.text} is disabled.")
+        button.click()
     _run_until(lambda: not ui.cancel.enabled)
     _require(not ui.status.styleSheet, ui.status.text)
 

@@ -66,6 +66,9 @@ def install():
     sys.modules["qt"] = pythonqt.module()
     base = sys.modules["slicer.ScriptedLoadableModule"] = types.ModuleType("slicer.ScriptedLoadableModule")
     vars(base).update({name: kind for name, kind in globals().items() if name.startswith("ScriptedLoadableModule")})
+    i18n = sys.modules["slicer.i18n"] = types.ModuleType("slicer.i18n")
+    i18n.tr, i18n.translate = lambda text: text, lambda context, text: text
+    slicer.dicomDatabase = None
     install.application = QtWidgets.QApplication([])
     host.script_dialogs(sys.modules["qt"])
     slicer.util.saveScene = lambda path: slicer.mrmlScene.WriteToMRB(path)

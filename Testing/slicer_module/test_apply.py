@@ -15,9 +15,8 @@ pytestmark = pytest.mark.panel
 
 def test_first_sight_is_two_inputs_a_preset_and_apply(user):
     sections = [name for name in vars(user.ui) if name.endswith("_section")]
-    assert len(sections) == 11
-    assert all(getattr(user.ui, name).collapsed for name in sections)
-    assert user.ui.preset.currentText == "General"
+    assert [name for name in sections if not getattr(user.ui, name).collapsed] == ["register_section"]
+    assert user.ui.preset.currentText == "One patient: rigid, then bending"
     assert not user.worker.is_running
 
 
@@ -52,10 +51,10 @@ def test_a_disabled_apply_says_why(user):
 def test_the_panel_shows_the_labels_and_reach_that_the_settings_imply(user):
     user.set("deformable.reach_mm", 20)
     user.set("deformable.steps", 5)
-    assert "1,331 labels, reaching 20 mm in steps of 4 mm" in user.ui.label_space.text
+    assert "1,331 shifts, reaching 20 mm in steps of 4 mm" in user.ui.label_space.text
     user.set("deformable.pattern", "axes")
-    assert "31 labels, reaching 20 mm" in user.ui.label_space.text
-    assert user.ui.preset.currentText == "General (changed)"
+    assert "31 shifts, reaching 20 mm" in user.ui.label_space.text
+    assert user.ui.preset.currentText == "One patient: rigid, then bending (changed)"
 
 
 def test_transform_field_and_volume_agree_with_each_other_and_with_simpleitk(user, tmp_path):

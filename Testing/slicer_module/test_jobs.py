@@ -166,7 +166,7 @@ def test_contacts_on_a_tilted_ct_full_of_metal_are_mapped_to_the_mr(user):
     marked = scenes.add_points(in_world, "Contacts")
     marked.SetNthControlPointLabel(3, "LH4")
     user.select(fixed=mr, moving=ct, carried=marked)
-    user.choose("preset", "Fusion")
+    user.choose_preset("fusion")
     user.do("apply")
     assert "put its parent transform under the result" in user.ui.status.text
     user.do("carry")
@@ -375,7 +375,7 @@ def test_a_layered_mesh_gives_a_grid_transform_that_survives_saving(user, tmp_pa
     fixed, moving, rod = (read_image(image, "image") for image in images)
     user.select(fixed=scenes.add_volume(fixed, "In"), moving=scenes.add_volume(moving, "Out"))
     user.select(layers=scenes.add_volume(rod, "Rod", "LabelMapVolume"))
-    user.choose("preset", "Breathing")
+    user.choose_preset("breathing")
     user.do("apply")
     assert "choose the model mesh" in user.ui.status.text
     for key, value in {"model": "mesh", "linear.model": "none", "mesh.cycles": 1}.items():

@@ -64,7 +64,7 @@ def test_the_self_test_passes_and_leaves_nothing(user, tmp_path, monkeypatch):
     case.delayDisplay = said.append
     case.runTest()
     gc.collect()
-    assert [line.split()[0] for line in said] == ["Passed"] * 3
+    assert [line.split()[0] for line in said] == ["Passed"] * 4
     assert list(tmp_path.glob("MRFRegistration-*")) == []
     assert slicer.util.getNodesByClass("vtkMRMLVolumeNode") == []
 
@@ -74,7 +74,7 @@ def test_the_self_test_leaves_a_scene_with_data_open(app):
     case, said = scenes.module.MRFRegistrationTest(), []
     case.delayDisplay = said.append
     case.runTest()
-    assert [line.split()[0] for line in said] == ["Passed", "Skipped", "Skipped"]
+    assert [line.split()[0] for line in said] == ["Passed", *["Skipped"] * 3]
     assert app.scene.IsNodePresent(unsaved)
 
 
@@ -113,7 +113,7 @@ def test_the_module_loads_without_the_engines_packages():
 
 
 def test_cmake_lists_every_file_and_the_catalogue_icon_is_right():
-    listed = set(re.findall(r"^  ([\w/]+\.\w+)$", (FOLDER / "CMakeLists.txt").read_text(), re.MULTILINE))
+    listed = set(re.findall(r"^  ([\w/-]+\.\w+)$", (FOLDER / "CMakeLists.txt").read_text(), re.MULTILINE))
     files = {
         path.relative_to(FOLDER).as_posix()
         for path in FOLDER.rglob("*")
@@ -131,7 +131,8 @@ def wheels(tmp_path, monkeypatch):
     monkeypatch.setattr(dependencies, "sys", types.SimpleNamespace(path=[], version_info=sys.version_info))
     folder = tmp_path / "wheels"
     folder.mkdir()
-    for name, version in (("numba", "0.62.1"), ("pymaxflow", "1.3.2"), ("numpy", np.__version__)):
+    versions = {"numba": "0.62.1", "pymaxflow": "1.3.2", "contourpy": "1.3", "h5py": "3.11", "pynrrd": "1.1"}
+    for name, version in (versions | {"numpy": np.__version__}).items():
         with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
             info = f"{name}-{version}.dist-info"
             wheel.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")

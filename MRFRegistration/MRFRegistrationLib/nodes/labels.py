@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 import slicer
 import vtk
+from slicer.i18n import tr as _
 
 from mrfreg.errors import InputError
 from mrfreg.image.grid import Grid, Image
@@ -17,7 +18,7 @@ from MRFRegistrationLib.nodes.space import Node
 def names_in(nodes: Sequence[Node]) -> dict[int, str]:
     """A value for each name of a segment. Label maps have values of their own, and no names."""
     if len({volumes.is_labels(node) for node in nodes}) > 1:
-        raise InputError("Choose segmentations or label maps, not some of each.")
+        raise InputError(_("Choose segmentations or label maps, not some of each."))
     names = [name for node in nodes if not volumes.is_labels(node) for name in segments.names(node).values()]
     return dict(enumerate(dict.fromkeys(names), 1))
 
@@ -79,8 +80,10 @@ def partners(scans: Sequence[Node], labels: Sequence[Node]) -> list[Node]:
             owner = None
         if owner is None or partner_of.setdefault(owner, node) != node:
             raise InputError(
-                f"It is not clear which volume {node.GetName()} labels: put that volume's name in its name."
+                _("It is not clear which volume {name} labels: put that volume's name in its name.").format(
+                    name=node.GetName()
+                )
             )
     if missing := [scan for scan in scans if scan not in partner_of]:
-        raise InputError(f"{missing[0].GetName()} has no labels among those chosen.")
+        raise InputError(_("{name} has no labels among those chosen.").format(name=missing[0].GetName()))
     return [partner_of[scan] for scan in scans]

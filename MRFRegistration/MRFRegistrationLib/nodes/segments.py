@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import slicer
 import vtk
+from slicer.i18n import tr as _
 
 from mrfreg.errors import InputError
 from mrfreg.image.grid import Grid, Image, map_points
@@ -35,16 +36,24 @@ def seen(node: Node, skipped: Collection[Node] = ()) -> dict[str, Image]:
 def merged(node: Node, key: str, skipped: Collection[Node] = ()) -> Image:
     """One segment, or if `key` is empty all of them, each with its own label."""
     if key and key not in names(node):
-        raise InputError("The segment chosen as a mask no longer exists.")
+        raise InputError(_("The segment chosen as a mask no longer exists."))
     images = [image for other, image in seen(node, skipped).items() if key in ("", other)]
     if not images:
-        raise InputError("The segmentation chosen as a region is empty.")
-    index = map_points(images[0].grid.inverse, np.concatenate([image.grid.corners for image in images]))
+        raise InputError(_("The segmentation chosen as a region is empty."))
+    return joined(images)
+
+
+def joined(images: Sequence[Image]) -> Image:
+    """One label map on the finest of their lattices. Each image's labels follow on from those before it."""
+    lattice = min((image.grid for image in images), key=lambda grid: grid.spacing_mm.prod())
+    index = map_points(lattice.inverse, np.concatenate([image.grid.corners for image in images]))
     first = np.rint(index.min(0))
-    grid = images[0].grid.window(first, np.rint(index.max(0)) - first + 1)
-    union = np.zeros(grid.shape, np.uint16)
-    for number, image in enumerate(images, 1):
-        union[volumes.resliced(image, vtk.vtkTransform(), grid, Kind.LABELS).values > 0] = number
+    grid = lattice.window(first, np.rint(index.max(0)) - first + 1)
+    union, used = np.zeros(grid.shape, np.uint16), 0
+    for image in images:
+        values = volumes.resliced(image, vtk.vtkTransform(), grid, Kind.LABELS).values
+        labels, numbers = np.unique(values[values > 0], return_inverse=True)
+        union[values > 0], used = used + 1 + numbers, used + len(labels)
     return Image(union, grid)
 
 
@@ -55,7 +64,7 @@ def _with_labelmaps(node: Node) -> Any:
         segmentation = slicer.vtkSegmentation()
         segmentation.DeepCopy(node.GetSegmentation())
         if not segmentation.CreateRepresentation(LABELMAP):
-            raise InputError("A selected segmentation cannot be converted to a binary labelmap.")
+            raise InputError(_("A selected segmentation cannot be converted to a binary labelmap."))
     return segmentation
 
 
@@ -82,6 +91,14 @@ def fill(node: Node, model: Node, keys: Sequence[str], images: Sequence[Image]) 
         node.GetSegmentation().AddSegment(segment, key)
 
 
+def add(node: Node, name: str, image: Image, colour: Sequence[float]) -> None:
+    segment = slicer.vtkSegment()
+    segment.SetName(name)
+    segment.SetColor(*colour)
+    segment.AddRepresentation(LABELMAP, oriented(image, image.grid))
+    node.GetSegmentation().AddSegment(segment)
+
+
 def oriented(image: Image, lattice: Grid) -> Any:
     """Segments that lie on one lattice share its origin, and differ in their extents."""
     first = np.rint(map_points(lattice.inverse, image.grid.matrix[:3, 3]))
@@ -97,6 +114,12 @@ def oriented(image: Image, lattice: Grid) -> Any:
     )
     data.SetImageToWorldMatrix(space.ijk_to_ras(lattice))
     return data
+
+
+def drawn_on(node: Node) -> Node:
+    """The volume that a segmentation was drawn on, if it says."""
+    is_segmentation = node.IsA("vtkMRMLSegmentationNode")
+    return node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole()) if is_segmentation else None
 
 
 def volume_ml(image: Image) -> float:

@@ -113,3 +113,17 @@ def apart_mm(first: Node, second: Node, corners: list[Any]) -> Array:
     points = np.random.default_rng(0).dirichlet(np.full(len(corners), 0.7), 300) @ corners
     here, there = (space.transformed(node.GetTransformFromParent(), points) for node in (first, second))
     return np.asarray(np.linalg.norm(here - there, axis=1))
+
+
+def show_handles(node: Node, is_on: bool) -> None:
+    """For shifting and turning it in the views."""
+    node.CreateDefaultDisplayNodes()
+    display = node.GetDisplayNode()
+    display.SetEditorScalingSliceEnabled(False)
+    display.SetEditorScalingEnabled(False)
+    display.SetEditorSliceIntersectionVisibility(is_on)
+    display.SetEditorVisibility(is_on)
+
+
+def has_handles(node: Node) -> bool:
+    return bool(node is not None and node.GetDisplayNode() and node.GetDisplayNode().GetEditorVisibility())

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import slicer
 import vtk
+from slicer.i18n import tr as _
 
 from mrfreg.errors import InputError
 from mrfreg.image.grid import Grid, Image, map_points
@@ -23,7 +24,7 @@ def stored(node: Node) -> Image:
     """A volume without its parent transforms. The voxels are a live view."""
     data = node.GetImageData()
     if data is None or data.GetPointData().GetScalars() is None or not data.GetNumberOfPoints():
-        raise InputError("A selected volume has no voxels.")
+        raise InputError(_("A selected volume has no voxels."))
     return image_of(data, space.matrix_from(node.GetIJKToRASMatrix))
 
 
@@ -131,16 +132,3 @@ def look_like(node: Node, model: Node) -> None:
         if display.IsA("vtkMRMLScalarVolumeDisplayNode") and other.GetWindow() > 0:
             display.SetAutoWindowLevel(0)
             display.SetWindowLevel(other.GetWindow(), other.GetLevel())
-
-
-def are_different_patients(first: Node, second: Node) -> bool:
-    """Whether both came from DICOM, with patient IDs that differ."""
-    hierarchy = first.GetScene().GetSubjectHierarchyNode()
-
-    def patient_id(node: Node) -> str:
-        item = hierarchy.GetItemByDataNode(node)
-        patient = item and hierarchy.GetItemAncestorAtLevel(item, "Patient")
-        return str(hierarchy.GetItemAttribute(patient, "DICOM.PatientID")).strip() if patient else ""
-
-    ids = {patient_id(first), patient_id(second)}
-    return len(ids) == 2 and "" not in ids

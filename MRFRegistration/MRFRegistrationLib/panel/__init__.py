@@ -5,6 +5,7 @@ from typing import Any
 
 import slicer
 import vtk
+from slicer.i18n import tr as _
 
 from mrfreg.errors import InputError
 from MRFRegistrationLib.client import Worker
@@ -13,11 +14,16 @@ from MRFRegistrationLib.nodes.space import Node
 from MRFRegistrationLib.panel.carrying import Carrying
 from MRFRegistrationLib.panel.checking import Checking
 from MRFRegistrationLib.panel.context import Context
+from MRFRegistrationLib.panel.exporting import Exporting
 from MRFRegistrationLib.panel.groups import Groups
 from MRFRegistrationLib.panel.history import History
 from MRFRegistrationLib.panel.inputs import Inputs
+from MRFRegistrationLib.panel.nudging import Nudging
+from MRFRegistrationLib.panel.pairing import Pairing
+from MRFRegistrationLib.panel.places import Places
 from MRFRegistrationLib.panel.priors import Priors
 from MRFRegistrationLib.panel.running import Running
+from MRFRegistrationLib.panel.signing import Signing
 from MRFRegistrationLib.panel.state import NODES, State
 from MRFRegistrationLib.panel.steering import Steering
 from MRFRegistrationLib.panel.tuning import Tuning
@@ -34,7 +40,15 @@ class Panel:
         self._removing: tuple[Node, list[str]] | None = None
         self.running = Running(context, self._finished)
         self.inputs, self.tuning = Inputs(context, self.running.changed), Tuning(context, self.running.changed)
-        self.steering, self.checking = Steering(context, self.running.changed), Checking(context)
+        self.checking, self.signing = Checking(context), Signing(context)
+        self.exporting = Exporting(context, self.checking)
+        self.steering = Steering(context, self.running, self.exporting.ticked)
+        self.nudging = Nudging(context, self.running, self.checking, self._finished)
+        self.pairings = (
+            Pairing(context, "points", self.ui.add_pair, lambda: self.running.changed(self.state.has_result)),
+            Pairing(context, "check_points", self.ui.add_check_pair, self.checking.remeasure),
+        )
+        self.places = Places(context, self.running, self.pairings[0])
         self.history, self.carrying = History(context, self.running, self.checking.show_view), Carrying(context)
         self.priors = Priors(context, self.running.changed)
         self.groups = Groups(context, self.running.when_installed)
@@ -58,6 +72,7 @@ class Panel:
 
     def enter(self) -> None:
         self.context.guarded(self.running.warm_up)()
+        self.context.guarded(self.inputs.suggest_pair)()
 
     def exit(self) -> None:
         self.checking.pause()
@@ -71,8 +86,8 @@ class Panel:
         for tag in self._tags:
             slicer.mrmlScene.RemoveObserver(tag)
         self._selected.follow()
-        self.steering.cleanup()
-        self.checking.cleanup()
+        for section in (self.steering, self.checking, *self.pairings):
+            section.cleanup()
 
     def refresh(self) -> None:
         """Sets every widget from the state."""
@@ -80,14 +95,21 @@ class Panel:
             return
         self.context.updating_widgets = True
         try:
-            self._selected.follow(*(self.state[key] for key in ("fixed", "moving", "fixed_mask", "moving_mask")))
+            self._selected.follow(
+                *(self.state[role + part] for role in ("fixed", "moving") for part in ("", "_mask", "_contours"))
+            )
             self._input_modified()
             for section in (
                 self.inputs,
                 self.tuning,
                 self.steering,
                 self.priors,
+                *self.pairings,
                 self.checking,
+                self.signing,
+                self.places,
+                self.nudging,
+                self.exporting,
                 self.running,
                 self.history,
                 self.carrying,
@@ -103,6 +125,9 @@ class Panel:
     def _finished(self) -> None:
         self.history.add()
         self.steering.hide_handles()
+        self.nudging.hide_handles()
+        self.exporting.suggest()
+        self.ui.check_section.collapsed = self.ui.check_section.collapsed and self.state["live"]
         self.checking.show_view()
 
     def _input_modified(self) -> None:
@@ -118,8 +143,9 @@ class Panel:
         self.running.halt()
         self.context.worker.close()
         volumes.forget_resampled()
-        self.ui.plot.text = self.ui.carried_summary.text = ""
-        self.context.say("The run was cancelled, because the scene was closed." if was_busy else "", warning=True)
+        self.exporting.forget()
+        self.ui.plot.text = self.ui.carried_summary.text = self.groups.report_page = ""
+        self.context.say(_("The run was cancelled, because the scene was closed.") if was_busy else "", warning=True)
 
     def _scene_changing(self, scene: Any, event: str) -> None:
         self.context.scene_is_changing = True
@@ -129,7 +155,7 @@ class Panel:
         self.context.scene_is_changing = False
         if self.context.call and not self.context.runs_group and self.state.selection.inputs != self._inputs_before:
             self.running.halt()
-            self.context.say("The run was cancelled, because another scene's selections were loaded.", warning=True)
+            self.context.say(_("The run was cancelled, because another scene's selections were loaded."), warning=True)
         for node in slicer.util.getNodesByClass("vtkMRMLTransformNode"):
             transforms.keep_linear(node)
         self.refresh()
@@ -145,7 +171,7 @@ class Panel:
         call = None if self.context.runs_group else self.context.call
         if call and (node in self.state.selection.inputs or not self.context.is_registering):
             self.running.halt()
-            self.context.say("The run was cancelled, because something it needs was deleted.", warning=True)
+            self.context.say(_("The run was cancelled, because something it needs was deleted."), warning=True)
         if {"fixed", "moving"} & set(keys) and not self.context.runs_group:  # the worker holds a copy of the scan
             self.context.worker.close()
         self._removing, self.context.updating_widgets = (node, keys), True

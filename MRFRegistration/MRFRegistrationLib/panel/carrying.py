@@ -1,5 +1,7 @@
 """Carrying segmentations, markups and volumes to the other scan."""
 
+from slicer.i18n import tr as _
+
 from mrfreg.worker import protocol
 from MRFRegistrationLib import results
 from MRFRegistrationLib.panel.context import Context
@@ -22,9 +24,11 @@ class Carrying:
         def finish(reply: protocol.Transformable) -> None:
             copy = make_copy(reply)
             sizes = [
-                f"{name}: {before:.2f} ml before, {after:.2f} ml after."
+                _("{name}: {before:.2f} ml before, {after:.2f} ml after.").format(name=name, before=before, after=after)
                 for name, (before, after) in copy.volumes_ml.items()
             ]
-            self._context.ui.carried_summary.text = "\n".join([f"Made {copy.node.GetName()}.", *sizes])
+            self._context.ui.carried_summary.text = "\n".join(
+                [_("Made {name}.").format(name=copy.node.GetName()), *sizes]
+            )
 
-        self._context.start(request, "Carrying", finish)
+        self._context.start(request, _("Carrying"), finish)

@@ -1,4 +1,4 @@
-"""Looking at the result, measuring it, and accepting or rejecting it."""
+"""Looking at the result, and measuring it."""
 
 from dataclasses import replace
 from functools import partial
@@ -8,25 +8,30 @@ from typing import Any
 
 import qt
 import slicer
+from slicer.i18n import tr as _
 
 from mrfreg.config.settings import Settings
 from mrfreg.errors import InputError
 from mrfreg.evaluation.metric_types import Metrics
 from mrfreg.evaluation.report_rows import report_rows
+from mrfreg.evaluation.verdict import TOLERANCES, Verdict
 from mrfreg.worker import protocol
 from MRFRegistrationLib import record
+from MRFRegistrationLib.nodes import dicom
+from MRFRegistrationLib.nodes.space import Node
 from MRFRegistrationLib.panel.context import Context, offer, show
 from MRFRegistrationLib.panel.watch import Watch
+from MRFRegistrationLib.selection import Selection
 
 VIEWS = {
-    "blend": "Blend",
-    "flicker": "Flicker",
-    "checkerboard": "Checkerboard",
-    "edges": "Moving edges on the fixed scan",
-    "subtraction": "Subtraction (red: moving is brighter)",
-    "deformation_grid": "Deformation grid",
-    "jacobian": "Jacobian (red: larger in the moving scan)",
-    "uncertainty": "Uncertainty (green: 1 mm or less, yellow: 2.5 mm, red: 4 mm or more)",
+    "blend": _("Blend"),
+    "flicker": _("Flicker"),
+    "checkerboard": _("Checkerboard"),
+    "edges": _("Moving edges on the fixed scan"),
+    "subtraction": _("Subtraction (red: moving is brighter)"),
+    "deformation_grid": _("Deformation grid"),
+    "jacobian": _("Jacobian: change of volume (red: larger in the moving scan)"),
+    "uncertainty": _("Uncertainty (green: 1 mm or less, yellow: 2.5 mm, red: 4 mm or more)"),
 }
 FLICKER_MS = 500
 
@@ -35,7 +40,6 @@ class Checking:
     def __init__(self, context: Context) -> None:
         self._context, self._state, self._ui = context, context.state, context.ui
         self._flicker, self._shows_moving = qt.QTimer(), False
-        self._shown_verdict: dict[str, Any] | None = None
         self._flicker.connect("timeout()", self._flip)
         self._transform = Watch(
             [slicer.vtkMRMLTransformableNode.TransformModifiedEvent], context.guarded(self._recheck)
@@ -44,9 +48,7 @@ class Checking:
         context.on(self._ui.opacity, "valueChanged(int)", self._fade, True)
         context.on(self._ui.measure, "clicked()", partial(self._evaluate, None))
         context.on(self._ui.save_report, "clicked()", self._save_report)
-        context.on(self._ui.accept_result, "clicked()", partial(self._judge, True))
-        context.on(self._ui.reject_result, "clicked()", partial(self._judge, False))
-        context.on(self._ui.comment, "editingFinished()", self._comment)
+        self._tolerances = {key: self._add_tolerance(key, title) for key, title in TOLERANCES.items()}
 
     def refresh(self) -> None:
         state, ui = self._state, self._ui
@@ -55,21 +57,32 @@ class Checking:
         offer(ui.view, VIEWS, state["view"])
         ui.opacity.value = state["opacity"]
         ui.opacity.enabled = state["view"] == "blend" and None not in (state["fixed"], state["moving"])
-        for widget in (ui.view, ui.measure, ui.save_report, ui.accept_result, ui.reject_result):
+        for widget in (ui.view, ui.measure, ui.save_report):
             widget.enabled = state.has_result and self._context.call is None
         if state["view"] != "flicker" or not state.has_result:
             self._flicker.stop()
         known = record.current(state.selection)
         show(ui.figures, figures_table(known.figures) if known.figures else "")
-        if known.verdict != self._shown_verdict:
-            self._shown_verdict, ui.comment.text = known.verdict, (known.verdict or {}).get("comment", "")
-        ui.verdict.text = (
-            "Not accepted or rejected."
-            if not known.verdict
-            else "Accepted."
-            if known.verdict["accepted"]
-            else "Rejected."
-        )
+        for key, editor in self._tolerances.items():
+            editor.value = state["tolerances"].get(key, 0.0)
+        words, is_bad = _summary(known) if state.has_result and not self._context.is_registering else ("", False)
+        show(ui.summary, words, is_bad)
+
+    def remeasure(self) -> None:
+        if self._state.has_result and self._context.call is None and not self._state.selection.check_problem():
+            self._evaluate(None)
+
+    def _add_tolerance(self, key: str, title: str) -> Any:
+        def edit(value: float) -> None:
+            self._state["tolerances"] = {k: v for k, v in (self._state["tolerances"] | {key: value}).items() if v}
+            self.remeasure()
+
+        editor = qt.QDoubleSpinBox()
+        editor.maximum, editor.singleStep, editor.suffix = (1.0, 0.05, "") if key == "dice" else (1000.0, 0.5, " mm")
+        editor.specialValueText, editor.keyboardTracking = _("Usual"), False
+        self._ui.tolerance_form.layout().addRow(f"{title}:", editor)
+        self._context.on(editor, "valueChanged(double)", edit, True)
+        return editor
 
     def pause(self) -> None:
         if self._flicker.active:
@@ -89,7 +102,7 @@ class Checking:
             display.show_grid()
         elif view != "blend" and self._state.has_result:
             request = protocol.DrawView(*self._state.selection.result(), view)
-            self._context.start(request, "Drawing", partial(display.show_picture, view))
+            self._context.start(request, _("Drawing"), partial(display.show_picture, view))
 
     def _recheck(self) -> None:
         """Drops the verdict and the figures if they are no longer about this transform."""
@@ -108,61 +121,72 @@ class Checking:
         self._shows_moving = not self._shows_moving
         self._context.display.set_opacity(float(self._shows_moving))
 
-    def _judge(self, accepted: bool) -> None:
-        if not self._context.display.shows_result:
-            self._ui.flick.checked = False
-            self._context.display.show_result()
-            raise InputError("The views were showing another transform. Look at this one, and then decide.")
-        self._record_verdict(accepted)
-
-    def _comment(self) -> None:
-        if self._state.has_result and (verdict := record.current(self._state.selection).verdict):
-            self._record_verdict(verdict["accepted"])
-
-    def _record_verdict(self, accepted: bool) -> None:
-        selection, verdict = self._state.selection, {"accepted": accepted, "comment": self._ui.comment.text}
-        record.write(selection.transform, replace(record.current(selection), verdict=verdict), selection)
-
     def _save_report(self) -> None:
         if folder := qt.QFileDialog.getExistingDirectory(
-            self._ui.save_report, "Folder for report.html and report.json"
+            self._ui.save_report, _("Folder for report.html and report.json")
         ):
             is_taken = any((Path(folder) / name).exists() for name in ("report.html", "report.json"))
-            if not is_taken or slicer.util.confirmOkCancelDisplay("That folder already has a report. Replace it?"):
+            if not is_taken or slicer.util.confirmOkCancelDisplay(_("That folder already has a report. Replace it?")):
                 self._evaluate(folder)
 
-    def _evaluate(self, folder: str | None) -> None:
-        selection, known = self._state.selection, record.current(self._state.selection)
+    def evaluation(self) -> protocol.Evaluate:
+        state = self._state
+        selection, known = state.selection, record.current(state.selection)
         settings = Settings().changed(known.settings) if known.settings else None
-        request = protocol.Evaluate(
-            *selection.result(),
+        named = {"Fixed scan": selection.fixed, "Moving scan": selection.moving} if state["identifies"] else {}
+        scans, transform = selection.result()
+        return protocol.Evaluate(
+            scans,
+            transform,
             selection.guidance(),
-            selection.checks(),
+            selection.checks(state["tolerances"]),
             guided_by=known.figures["guided_by"] if known.figures else [],
             settings=settings,
             doubts=known.doubts,
-            verdict=protocol.Verdict(**known.verdict) if known.verdict else None,
-            reverse_settings=(settings or self._state.settings) if self._state["checks_reverse"] else None,
-            report_folder=folder,
+            verdict=Verdict(**known.verdict) if known.verdict else None,
+            reverse_settings=(settings or state.settings) if state["checks_reverse"] else None,
+            report_folder=None,
             used=known.figures.get("used", {}) if known.figures else {},
+            identity={what: dicom.identifying_words(node) for what, node in named.items()},
         )
-        digest = record.digest(selection.transform)
+
+    def require_unchanged(self, node: Node, digest: str) -> None:
+        if self._state["transform"] != node or record.digest(node) != digest:
+            raise InputError(_("The transform changed while it was being measured: measure again."))
+
+    def keep_figures(self, selection: Selection, digest: str, reply: protocol.Evaluated) -> None:
+        self.require_unchanged(selection.transform, digest)
+        measured = replace(record.current(selection), doubts=reply.doubts, figures=reply.metrics)
+        record.write(selection.transform, measured, selection)
+
+    def _evaluate(self, folder: str | None) -> None:
+        selection, digest = self._state.selection, record.digest(self._state["transform"])
 
         def finish(reply: protocol.Evaluated) -> None:
-            if self._state["transform"] != selection.transform or record.digest(selection.transform) != digest:
-                raise InputError("The transform changed while it was being measured: measure again.")
-            measured = replace(record.current(selection), doubts=reply.doubts, figures=reply.metrics)
-            record.write(selection.transform, measured, selection)
-            self._context.say("Saved report.html and report.json." if folder else "")
+            self.keep_figures(selection, digest, reply)
+            self._context.say(_("Saved report.html and report.json.") if folder else "")
 
-        self._context.start(request, "Measuring", finish)
+        self._context.start(replace(self.evaluation(), report_folder=folder), _("Measuring"), finish)
+
+
+def _summary(known: record.Record) -> tuple[str, bool]:
+    """The verdict of the checks, and whether it is bad."""
+    if known.doubts is None or not known.figures:
+        return _("This transform has not been checked: press Measure, or keep the correction."), True
+    if known.doubts:
+        return _("The result is doubtful, for the reason given above."), True
+    if outside := [row.what for row in report_rows(known.figures) if row.within is False]:
+        return _("Out of tolerance: {names}.").format(names="; ".join(outside)), True
+    if known.figures.get("regions"):
+        return _("The checks raised no doubt of the whole. Click each of these places, and look at it."), False
+    return _("The checks raised no doubt, and found no place to distrust. Look at the views too."), False
 
 
 def figures_table(figures: Metrics) -> str:
     rows = []
-    for row in report_rows(figures):
+    for row in report_rows(figures | {"regions": []}):
         outside = ""
         if row.within is False:
-            outside = f' <b style="color:#c62828">outside the usual tolerance ({escape(row.tolerance)})</b>'
+            outside = f' <b style="color:#c62828">outside the tolerance ({escape(row.tolerance)})</b>'
         rows.append(f"<tr><td>{escape(row.what)}</td><td>{escape(row.value)}{outside}</td></tr>")
     return f'<table cellpadding="3">{"".join(rows)}</table>'

@@ -7,7 +7,7 @@ from mrfreg.config import presets
 from mrfreg.config.settings import Settings
 from MRFRegistrationLib.nodes import space
 from MRFRegistrationLib.nodes.space import Node
-from MRFRegistrationLib.selection import Selection
+from MRFRegistrationLib.selection import ALL_PAIRED, ONE_NAMED, Selection
 
 
 def command_line(selection: Selection, preset: str, settings: Settings) -> tuple[str, list[str]]:
@@ -36,12 +36,17 @@ def command_line(selection: Selection, preset: str, settings: Settings) -> tuple
     others = {
         "start": ("--initial", ".h5"),
         "rigid": ("--rigid", ".nrrd"),
+        "held": ("--rigid", ".nrrd"),
+        "ignored": ("--fixed-ignore", ".nrrd"),
         "layers": ("--layers", ".nrrd"),
         "stiffness_map": ("--stiffness-map", ".nrrd"),
     }
     for key, (flag, suffix) in others.items():
         if getattr(selection, key) is not None:
             words += [flag, file(key, suffix)]
+    for role in ("fixed", "moving") if selection.guiding else ():
+        chosen = "" if selection.guiding == ALL_PAIRED else "#" + selection.guiding.removeprefix(ONE_NAMED)
+        words += [f"--{role}-structures", file(f"{role}_contours", ".seg.nrrd") + chosen]
     if selection.prior:
         words += ["--prior", selection.prior]
     return " ".join(map(_quoted, words)), stand_ins

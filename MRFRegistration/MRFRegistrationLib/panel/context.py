@@ -6,6 +6,7 @@ from typing import Any
 
 import qt
 import slicer
+from slicer.i18n import tr as _
 
 from mrfreg.errors import OUT_OF_MEMORY, InputError
 from mrfreg.worker import protocol
@@ -25,6 +26,8 @@ class Context:
         self.display = Display(state)
         self.call: Call[Any] | None = None
         self.group_call: Call[Any] | None = None
+        self.is_pairing = False
+        """True while the user is clicking a pair of points."""
         self.updating_widgets = False
         """True while widgets are being set from the state, so that their signals are not taken for the user's."""
         self.scene_is_changing = bool(slicer.mrmlScene.IsBatchProcessing())
@@ -60,7 +63,9 @@ class Context:
             except InputError as error:
                 self.say(str(error), warning=True)
             except OSError as error:
-                self.say(f"A file could not be read or written: {error.strerror}.", warning=True)
+                self.say(
+                    _("A file could not be read or written: {strerror}.").format(strerror=error.strerror), warning=True
+                )
             except MemoryError:
                 self.say(OUT_OF_MEMORY, warning=True)
             finally:
@@ -81,9 +86,9 @@ class Context:
         `progress` gets every event and must be quick. `redraw` follows a burst of them, so a slow screen skips some.
         """
         if not dependencies.are_present():
-            raise InputError("The engine's packages are not installed yet: press Apply to install them.")
+            raise InputError(_("The engine's packages are not installed yet: press Apply to install them."))
         if self.runs_group:
-            raise InputError("Wait for the task on the group, or cancel it.")
+            raise InputError(_("Wait for the task on the group, or cancel it."))
         self.cancel()
         self._redraw.stop()
 

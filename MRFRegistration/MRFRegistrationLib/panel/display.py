@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 import slicer
+import vtk
 
 from mrfreg.image.grid import Image
+from mrfreg.runtime.arrays import Array
 from mrfreg.transforms.plain import PlainTransform
 from MRFRegistrationLib.nodes import space, transforms, volumes
 from MRFRegistrationLib.nodes.space import Node
@@ -13,6 +15,7 @@ from MRFRegistrationLib.panel import slice_views
 from MRFRegistrationLib.panel.state import State
 
 _TWIN, _PREVIEW, _PICTURE, _BENDING = "twin", "preview", "picture", "bending"
+_RING = "ring"
 _GRID_LINES = 20
 _COLOURS: dict[str, list[tuple[float, ...]]] = {
     "line_colours": [(1, 0.75, 0)] * 2,
@@ -92,6 +95,29 @@ class Display:
         display.SetVisibility3D(False)
         display.SetVisibility(True)
 
+    def ring(self, ras: Array | None, radius_mm: float = 0.0) -> None:
+        """Marks a place in the views, or none."""
+        if ras is None:
+            if self._state[_RING] is not None:
+                slicer.mrmlScene.RemoveNode(self._state[_RING])
+            return
+        ball = vtk.vtkSphereSource()
+        ball.SetCenter(*ras.tolist())
+        ball.SetRadius(radius_mm)
+        ball.SetThetaResolution(32)
+        ball.SetPhiResolution(32)
+        ball.Update()
+        node = self._helper(_RING, "vtkMRMLModelNode", "Registration place")
+        node.SetAndObserveMesh(ball.GetOutput())
+        node.CreateDefaultDisplayNodes()
+        display = node.GetDisplayNode()
+        display.SetSaveWithScene(False)
+        display.SetColor(1, 0.2, 0.2)
+        display.SetSliceIntersectionThickness(2)
+        display.SetVisibility2D(True)
+        display.SetVisibility3D(False)
+        slice_views.jump_to(ras)
+
     def show_alone(self, volume: Node) -> None:
         self._show(volume, None)
         slice_views.bring_into_view(volume)
@@ -101,7 +127,7 @@ class Display:
 
     def forget_moving(self) -> None:
         """Lets go of the voxels of a volume that is no longer the moving one."""
-        for role in (_TWIN, _PICTURE, _BENDING):
+        for role in (_TWIN, _PICTURE, _BENDING, _RING):
             if (node := self._state[role]) is not None:
                 slicer.mrmlScene.RemoveNode(node)
 

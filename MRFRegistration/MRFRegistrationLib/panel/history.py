@@ -6,6 +6,7 @@ from html import escape
 
 import qt
 import slicer
+from slicer.i18n import tr as _
 
 from mrfreg.config.settings import Settings
 from mrfreg.errors import InputError
@@ -53,7 +54,7 @@ class History:
         transforms.fill(run, plain)
         record.write(run, known, state.selection)
         run.SetAttribute(_NUMBER, str(number))
-        run.SetAttribute(_TITLE, f"{number}: {self._title(bool(known.doubts))}")
+        run.SetAttribute(_TITLE, f"{number}: {self._title(known)}")
         state.storage.AddNodeReferenceID(_RUN, run.GetID())
         state["run_a"], state["run_b"] = earlier[-1] if earlier else run, run
         for old in earlier[: max(0, len(earlier) + 1 - MOST_RUNS)]:
@@ -69,7 +70,7 @@ class History:
         if not ui.flick.enabled:
             self._flick.stop()
         ui.flick.checked = self._flick.active
-        ui.flick.text = ui.flick.text if self._flick.active else "Flick between A and B"
+        ui.flick.text = ui.flick.text if self._flick.active else _("Flick between A and B")
         show(ui.comparison, self._distance(*chosen) + _comparison(*map(record.stored, chosen)) if is_ready else "")
 
     def pause(self) -> None:
@@ -81,20 +82,24 @@ class History:
         mean, most = apart_mm.mean(), apart_mm.max()
         return f"<p>Over the middle of the fixed scan, A and B differ by {mean:.2f} mm, at most {most:.2f} mm.</p>"
 
-    def _title(self, is_doubtful: bool) -> str:
+    def _title(self, known: record.Record) -> str:
+        if not known.settings:
+            return "corrected by hand" + ", doubtful" * bool(known.doubts)
         state, settings = self._state, self._state.settings
         points = state["fixed_points"].GetNumberOfDefinedControlPoints() if state["fixed_points"] is not None else 0
         parts = [
             state["preset"],
             f"stiffness {settings.stiffness:g}" if settings.deforms else settings.model,
         ]
-        if state["fixed_mask"] is not None or state["moving_mask"] is not None:
+        if any(state[key] is not None for key in ("fixed_mask", "moving_mask", "ignored")):
             parts.append("masked")
         if state["start"] is not None:
             parts.append("own start")
         if points:
             parts.append("1 point pair" if points == 1 else f"{points} point pairs")
-        if is_doubtful:
+        if state["guiding"]:
+            parts.append("guided by contours")
+        if known.doubts:
             parts.append("doubtful")
         return ", ".join(parts)
 
@@ -112,35 +117,36 @@ class History:
     def _flip(self) -> None:
         self._side = "run_b" if self._side == "run_a" else "run_a"
         self._context.display.show_under(self._state[self._side])
-        self._ui.flick.text = f"Showing {self._side[-1].upper()}; press to stop"
+        self._ui.flick.text = _("Showing {upper}; press to stop").format(upper=self._side[-1].upper())
 
     def _restore(self) -> None:
         run, selection = self._state["run_a"], self._state.selection
         if problem := record.mismatch(run, selection):
             raise InputError(problem)
         if record.stored(run).digest != record.digest(run):
-            raise InputError("That run's transform was lost or changed when the scene was saved, so run it again.")
+            raise InputError(_("That run's transform was lost or changed when the scene was saved, so run it again."))
         known, scans = record.stored(run), selection.scans()
-        settings, transform = Settings().changed(known.settings or {}), transforms.read(run, scans.fixed.grid)
+        settings = Settings().changed(known.settings) if known.settings else self._state.settings
+        transform = transforms.read(run, scans.fixed.grid)
 
         def finish(outputs: protocol.Outputs) -> None:
             self._state.settings = settings
             self._running.store(transform, outputs, record.Record(known.settings, known.doubts, known.figures))
-            self._context.say(f"Restored run {run.GetAttribute(_NUMBER)} and its settings.")
+            self._context.say(_("Restored run {number} and its settings.").format(number=run.GetAttribute(_NUMBER)))
             self._restored()
 
         wanted = selection.wanted(*self._running.wanted(settings.model))
-        self._context.start(protocol.MakeOutputs(scans, transform, wanted), "Restoring", finish)
+        self._context.start(protocol.MakeOutputs(scans, transform, wanted), _("Restoring"), finish)
 
 
 def _comparison(first: record.Record, second: record.Record) -> str:
     """The settings and figures that differ."""
     settings = [known.settings or {} for known in (first, second)]
     figures = [
-        {row.what: row.value for row in report_rows(known.figures)} if known.figures else {}
+        {row.what: row.value for row in report_rows(known.figures | {"regions": []})} if known.figures else {}
         for known in (first, second)
     ]
-    rows = [(key, value, settings[1].get(key)) for key, value in settings[0].items()]
+    rows = [(key, value, settings[1].get(key)) for key, value in settings[0].items() if settings[1]]
     rows += [(what, figures[0].get(what, ""), figures[1].get(what, "")) for what in figures[0] | figures[1]]
     rows = [row for row in rows if row[1] != row[2]]
     cells = "".join("<tr>" + "".join(f"<td>{escape(str(cell))}</td>" for cell in row) + "</tr>" for row in rows)

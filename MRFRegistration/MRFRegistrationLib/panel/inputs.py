@@ -5,20 +5,28 @@ from functools import partial
 from typing import Any
 
 import slicer
+from slicer.i18n import tr as _
 
 from mrfreg.config.settings import OUTPUT_GRIDS
-from MRFRegistrationLib.nodes import segments
+from mrfreg.image.kinds import Kind
+from MRFRegistrationLib import practice
+from MRFRegistrationLib.nodes import segments, volumes
 from MRFRegistrationLib.nodes.space import Node
 from MRFRegistrationLib.panel.context import Context, offer
 from MRFRegistrationLib.panel.state import NODES
-from MRFRegistrationLib.selection import OUTPUTS
+from MRFRegistrationLib.selection import ALL_PAIRED, ONE_NAMED, OUTPUTS
 
 _ROLES = ("fixed", "moving")
-_CHECK_BOXES = ("live", "makes_field", "makes_warped", "checks_reverse")
-_MASK_USES = {False: "Focus here", True: "Ignore this"}
+_CHECK_BOXES = ("live", "makes_field", "makes_warped", "checks_reverse", "identifies", "advanced")
+_RESEARCH = ("stiffness_map", "layers", "prior")
+_ONLY_FOR = {"layers": ("mesh",)} | dict.fromkeys(("rigid", "held", "stiffness_map"), ("bspline",))
+_MASK_USES = {False: _("Focus here"), True: _("Ignore this")}
 _STEERING = {
     "start",
     "rigid",
+    "ignored",
+    "held",
+    "guiding",
     "stiffness_map",
     "layers",
     *(f"{role}{part}" for role in _ROLES for part in ("", "_mask", "_segment", "_mask_ignored", "_points")),
@@ -36,6 +44,7 @@ class Inputs:
             context.on(getattr(self._ui, key), "toggled(bool)", partial(self._set, key), True)
         for key in self._choices():
             context.on(getattr(self._ui, key), "currentIndexChanged(int)", partial(self._choose, key), True)
+        context.on(self._ui.practise, "clicked()", self._practise)
 
     def refresh(self) -> None:
         for key in NODES:
@@ -47,20 +56,57 @@ class Inputs:
         for role in _ROLES:
             getattr(self._ui, f"{role}_segment").visible = len(self._segments(role)) > 1
             getattr(self._ui, f"{role}_mask_ignored").enabled = self._state[f"{role}_mask"] is not None
+        self._ui.practise.visible = self._state["fixed"] is None or self._state["moving"] is None
+        self._ui.research_inputs.visible = self._state["advanced"] or any(self._state[key] for key in _RESEARCH)
+        model = self._state.settings.model
+        for key, models in _ONLY_FOR.items():  # one that is chosen stays enabled, so that it can be cleared
+            getattr(self._ui, key).enabled = model in models or self._state[key] is not None
+        self._ui.guiding.enabled = len(self._guides()) > 1
 
     def _choices(self) -> dict[str, dict[Any, str]]:
         fixed, moving = (role if self._state[role] is None else self._state[role].GetName() for role in _ROLES)
         choices: dict[str, dict[Any, str]] = {
             "grid": OUTPUT_GRIDS,
-            "carries_inverse": {False: f"From {moving} to {fixed}", True: f"From {fixed} to {moving}"},
+            "guiding": self._guides(),
+            "carries_inverse": {
+                False: _("From {moving} to {fixed}").format(moving=moving, fixed=fixed),
+                True: _("From {fixed} to {moving}").format(fixed=fixed, moving=moving),
+            },
         }
         for role in _ROLES:
             choices |= {f"{role}_mask_ignored": _MASK_USES, f"{role}_segment": self._segments(role)}
         return choices
 
+    def _guides(self) -> dict[str, str]:
+        selection = self._state.selection
+        if selection.fixed_contours is None or selection.moving_contours is None:
+            return {"": _("None: first choose contours in Check")}
+        named = {ONE_NAMED + name: name for name in selection.paired_names()}
+        return {"": _("None"), ALL_PAIRED: _("All that are on both scans")} | named
+
+    def suggest_pair(self) -> None:
+        """With just two scans in the scene and none chosen: a CT as the fixed one, or else the first."""
+        scans = [
+            node
+            for node in map(self._ui.fixed.nodeFromIndex, range(self._ui.fixed.nodeCount()))
+            if volumes.corners(node)
+        ]
+        if len(scans) == 2 and self._state["fixed"] is None and self._state["moving"] is None:
+            self._use_pair(*sorted(scans, key=lambda node: volumes.kind_of(node) is not Kind.CT))
+
+    def _practise(self) -> None:
+        ct, mr, head = practice.add_phantom()
+        practice.add_tumour(mr, head)
+        self._use_pair(ct, mr)
+        self._context.say(_("A synthetic CT and MR were added and chosen. Press Apply."))
+
+    def _use_pair(self, fixed: Node, moving: Node) -> None:
+        self._select("fixed", fixed)
+        self._select("moving", moving)
+
     def _segments(self, role: str) -> dict[str, str]:
         mask = self._state[f"{role}_mask"]
-        return {"": "All segments"} | (
+        return {"": _("All segments")} | (
             segments.names(mask) if mask is not None and mask.IsA("vtkMRMLSegmentationNode") else {}
         )
 
@@ -74,21 +120,11 @@ class Inputs:
             self.release(key)
         if key.endswith("_mask"):
             self._state[key.replace("mask", "segment")] = ""
-        if key == "carried" and node is not None and (role := self._owner(node)):
+        if key == "carried" and node is not None and (role := self._state.owner(node)):
             self._state["carries_inverse"] = role == "fixed"
         self._set(key, node)
         if key in (*_ROLES, "transform", "start"):
             self._context.display.show_result()
-
-    def _owner(self, node: Node) -> str | None:
-        """The scan that a node is known to have been drawn on."""
-        is_segmentation = node.IsA("vtkMRMLSegmentationNode")
-        drawn_on = node.GetNodeReference(node.GetReferenceImageGeometryReferenceRole()) if is_segmentation else None
-        for role in _ROLES:
-            known = [self._state[role + part] for part in ("", "_mask", "_points", "_check_points", "_contours")]
-            if node in known or (drawn_on is not None and drawn_on == known[0]):
-                return role
-        return None
 
     def release(self, role: str) -> None:
         """What belonged to the last volume must not steer the next, nor be overwritten by its results."""
@@ -98,14 +134,20 @@ class Inputs:
             f"{role}_mask",
             "start",
             *paired,
-            *(("rigid", "stiffness_map", "layers") if role == "fixed" else ()),
+            *(("rigid", "ignored", "held", "stiffness_map", "layers") if role == "fixed" else ()),
             *OUTPUTS,
         ):
             self._state[key] = None
+        self._state["guiding"], self._state["identifies"] = "", False
+        for node in self._ui.exported.checkedNodes():
+            self._ui.exported.uncheck(node)
         if role == "fixed":
             self._state["prior"] = ""
 
     def _set(self, key: str, value: Any) -> None:
         self._state[key] = value
-        if key in _STEERING or (key == "live" and value):
+        is_guide = key.endswith("_contours") and self._state["guiding"]
+        if key.endswith("_contours") and self._state["guiding"] not in self._guides():
+            self._state["guiding"] = ""
+        if key in _STEERING or is_guide or (key == "live" and value):
             self._changed()

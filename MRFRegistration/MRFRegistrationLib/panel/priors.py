@@ -5,6 +5,7 @@ from pathlib import Path
 
 import qt
 import slicer
+from slicer.i18n import tr as _
 
 from mrfreg.errors import InputError
 from mrfreg.worker import protocol
@@ -12,7 +13,7 @@ from MRFRegistrationLib import record
 from MRFRegistrationLib.nodes import transforms, volumes
 from MRFRegistrationLib.panel.context import Context
 
-_FILTER = "Priors (*.npz)"
+_FILTER = _("Learned motion (*.npz)")
 
 
 class Priors:
@@ -23,12 +24,13 @@ class Priors:
         context.on(self._ui.learn_prior, "clicked()", self._learn)
 
     def refresh(self) -> None:
-        self._ui.prior_name.text = Path(self._state["prior"]).name or "None"
+        self._ui.prior_name.text = Path(self._state["prior"]).name or _("None")
+        self._ui.choose_prior.enabled = self._state.settings.model == "bspline"
         self._ui.clear_prior.enabled = bool(self._state["prior"])
         self._ui.learn_prior.enabled = self._state["fixed"] is not None and self._context.call is None
 
     def _choose(self) -> None:
-        if name := qt.QFileDialog.getOpenFileName(self._ui.choose_prior, "Use a prior", "", _FILTER):
+        if name := qt.QFileDialog.getOpenFileName(self._ui.choose_prior, _("Use learned motion"), "", _FILTER):
             self._use(name)
 
     def _use(self, name: str) -> None:
@@ -45,12 +47,18 @@ class Priors:
                 examples.append(transforms.read(node, fixed.grid))
         if len(examples) < 3:
             raise InputError(
-                f"A prior needs 3 sound deformable results on this fixed volume; there are {len(examples)}."
+                _("Learning needs 3 sound deformable results on this fixed volume; there are {count}.").format(
+                    count=len(examples)
+                )
             )
-        if name := qt.QFileDialog.getSaveFileName(self._ui.learn_prior, "Save the prior", "prior.npz", _FILTER):
+        if name := qt.QFileDialog.getSaveFileName(
+            self._ui.learn_prior, _("Save the learned motion"), "prior.npz", _FILTER
+        ):
 
-            def finish(_: None) -> None:
+            def finish(reply: None) -> None:
                 self._use(name)
-                self._context.say(f"The prior was learned from {len(examples)} results, and is now in use.")
+                self._context.say(
+                    _("The motion was learned from {count} results, and is now in use.").format(count=len(examples))
+                )
 
-            self._context.start(protocol.LearnPrior(fixed, examples, name), "Learning", finish)
+            self._context.start(protocol.LearnPrior(fixed, examples, name), _("Learning"), finish)

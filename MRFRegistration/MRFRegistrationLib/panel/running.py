@@ -6,6 +6,7 @@ from typing import Any
 
 import qt
 import slicer
+from slicer.i18n import tr as _
 
 from mrfreg.config.settings import LINEAR_MODELS
 from mrfreg.errors import InputError
@@ -13,14 +14,14 @@ from mrfreg.transforms.plain import PlainTransform
 from mrfreg.worker import protocol
 from MRFRegistrationLib import dependencies, record, results
 from MRFRegistrationLib.client import Call
-from MRFRegistrationLib.nodes import space, volumes
+from MRFRegistrationLib.nodes import dicom, space
 from MRFRegistrationLib.panel.context import Context, show
 from MRFRegistrationLib.panel.plot import energy_plot
 from MRFRegistrationLib.selection import OUTPUTS
 
 _SETTLE_MS = 120
 _PLOT_SECONDS = 0.25
-_OTHER_PATIENT = "These two scans have different DICOM patient IDs. Register them all the same?"
+_OTHER_PATIENT = _("These two scans have different DICOM patient IDs. Register them all the same?")
 
 
 class Running:
@@ -42,7 +43,7 @@ class Running:
         self._ui.cancel.enabled, self._ui.stop_and_keep.enabled = is_busy, self._context.is_registering
         self._ui.progress.visible = is_busy
         self._ui.install_from_folder.visible = not dependencies.are_present() and not is_busy
-        show(self._ui.reason, problem or "")
+        show(self._ui.reason, "" if self._context.is_pairing else problem or "")
         show(self._ui.doubts, "" if self._context.is_registering else "\n".join(self._warnings()), warning=True)
 
     def _warnings(self) -> list[str]:
@@ -50,9 +51,14 @@ class Running:
         if selection.transform is not None and (problem := record.mismatch(selection.transform, selection)):
             return [problem]
         known = record.current(selection)
-        warnings = [f"Doubtful. {doubt}" for doubt in known.doubts or ()]
+        warnings = [_("Doubtful. {doubt}").format(doubt=doubt) for doubt in known.doubts or ()]
         if known.is_edited and (selection.field is not None or selection.warped is not None):
-            warnings.append("The transform has been edited, so the resampled volume and the field no longer match it.")
+            warnings.append(
+                _(
+                    "The transform has been edited, so the resampled volume and the field no longer match it. "
+                    "Keep the correction to renew them."
+                )
+            )
         return warnings
 
     def warm_up(self) -> None:
@@ -65,7 +71,7 @@ class Running:
             return
         is_live = always or self._state["live"]
         if self._context.call:
-            self._context.cancel("" if is_live else "The run was cancelled, because its inputs or settings changed.")
+            self._context.cancel("" if is_live else _("The run was cancelled, because its inputs or settings changed."))
             if not is_live:
                 self._context.display.show_result()
         if is_live:
@@ -74,7 +80,10 @@ class Running:
     def apply(self) -> None:
         selection, settings = self._state.selection, self._state.settings
         pair = selection.fixed.GetID(), selection.moving.GetID()
-        if pair != self._confirmed and volumes.are_different_patients(selection.fixed, selection.moving):
+        is_other_patient = settings.subjects == "same" and dicom.are_different_patients(
+            selection.fixed, selection.moving
+        )
+        if pair != self._confirmed and is_other_patient:
             if not slicer.util.confirmOkCancelDisplay(_OTHER_PATIENT):
                 return
             self._confirmed = pair
@@ -103,14 +112,28 @@ class Running:
             self._ui.plot.text = energy_plot(curves) if curves else ""
             self.store(reply.transform, reply.outputs, results.record_of(reply))
             is_nested = bool(space.parents(selection.moving, self._state.selection.skipped))
-            note = " To move the moving volume itself, put its parent transform under the result." if is_nested else ""
+            note = (
+                _(" To move the moving volume itself, put its parent transform under the result.") if is_nested else ""
+            )
             self._context.say(
-                f"Finished in {time.monotonic() - began:.1f} s. Look at the result before you rely on it.{note}"
+                _("Finished in {seconds:.1f} s. Look at the result before you rely on it.{note}").format(
+                    seconds=time.monotonic() - began, note=note
+                )
             )
             self._finished()
 
-        request = selection.registration(settings, *self.wanted(settings.model), previews=True)
-        self._context.start(request, "Starting", finish, follow, redraw)
+        request = selection.registration(
+            settings, *self.wanted(settings.model), previews=True, tolerances=self._state["tolerances"]
+        )
+        self._context.start(request, _("Starting"), finish, follow, redraw)
+
+    def again(self) -> None:
+        """After a correction, whether or not updates are live."""
+        self.changed()
+        self._timer.stop()
+        if problem := self._state.selection.problem():
+            raise InputError(problem)
+        self.apply()
 
     def when_installed(self, action: Callable[[], None]) -> None:
         action() if dependencies.are_present() else self._install(None, action)
@@ -132,7 +155,7 @@ class Running:
 
     def cancel(self) -> None:
         self.halt()
-        self._context.say("Cancelled. The outputs were not changed.")
+        self._context.say(_("Cancelled. The outputs were not changed."))
         self._context.display.show_result()
 
     def halt(self) -> None:
@@ -154,16 +177,19 @@ class Running:
             self._context.worker.stop(self._context.call)
 
     def _install_from_folder(self) -> None:
-        if wheels := qt.QFileDialog.getExistingDirectory(self._ui.install_from_folder, "Folder of wheels"):
+        if wheels := qt.QFileDialog.getExistingDirectory(
+            self._ui.install_from_folder, _("The folder of downloaded packages")
+        ):
             self._install(wheels, self._apply_if_possible)
 
     def _install(self, wheels: str | None, then: Callable[[], None]) -> None:
         def finished() -> None:
             if self._installation and self._installation.problem:
                 raise InputError(self._installation.problem)
-            self._context.say("Installed.")
+            self._context.say(_("Installed."))
+            self.warm_up()
             then()
 
         if slicer.util.confirmOkCancelDisplay(dependencies.CONSENT):
             self._installation = dependencies.Installation(wheels, self._context.guarded(finished))
-            self._context.say("Installing numba and PyMaxflow, which takes a minute or so…")
+            self._context.say(_("Installing the packages, which takes a minute or so…"))

@@ -6,6 +6,7 @@ import numpy as np
 import slicer
 
 from mrfreg.image.grid import map_points
+from mrfreg.runtime.arrays import Array
 from MRFRegistrationLib.nodes import space, volumes
 from MRFRegistrationLib.nodes.space import Node
 
@@ -33,6 +34,19 @@ def bring_into_view(background: Node) -> None:
         middle = map_points(slicer.util.arrayFromVTKMatrix(view.GetXYToRAS()), (np.array(view.GetDimensions()) - 1) / 2)
         if not grid.contains(space.SIGNS * space.transformed(from_world, middle[None])).all():
             logic.FitSliceToBackground()
+
+
+def jump_to(ras: Array) -> None:
+    for logic in logics():
+        logic.GetSliceNode().JumpSliceByCentering(*ras.tolist())
+
+
+def crossing() -> Array:
+    """The RAS point where the views' planes meet. Where that leaves it open, the middle of the first view."""
+    planes = [slicer.util.arrayFromVTKMatrix(logic.GetSliceNode().GetSliceToRAS())[:3] for logic in logics()]
+    normals, first = np.array([plane[:, 2] for plane in planes]), planes[0][:, 3]
+    heights = np.array([plane[:, 2] @ (plane[:, 3] - first) for plane in planes])
+    return np.asarray(first + np.linalg.lstsq(normals, heights, rcond=0.1)[0])
 
 
 def logics() -> list[Any]:

@@ -8,6 +8,7 @@ from typing import Any
 from mrfreg.config import presets
 from mrfreg.config.settings import Settings
 from mrfreg.errors import InputError
+from MRFRegistrationLib.nodes import segments
 from MRFRegistrationLib.nodes.space import Node
 from MRFRegistrationLib.record import NEWER_SCENE
 from MRFRegistrationLib.selection import Selection
@@ -24,6 +25,10 @@ OPTIONS: dict[str, Any] = {entry.name: entry.default for entry in fields(Selecti
     "opacity": 50,
     "checks_reverse": False,
     "carries_inverse": False,
+    "tolerances": {},
+    "as_dicom": True,
+    "identifies": False,
+    "advanced": False,
     "group_task": "congeal",
     "group_settings": "",
     "group_scheme": "mean",
@@ -75,3 +80,11 @@ class State:
     @property
     def has_result(self) -> bool:
         return all(self[key] is not None for key in ("fixed", "moving", "transform"))
+
+    def owner(self, node: Node) -> str | None:
+        """The scan that a node is known to have been drawn on."""
+        for role in ("fixed", "moving"):
+            known = [self[role + part] for part in ("", "_mask", "_points", "_check_points", "_contours")]
+            if node in known or (known[0] is not None and segments.drawn_on(node) == known[0]):
+                return role
+        return None

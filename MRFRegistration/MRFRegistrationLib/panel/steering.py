@@ -1,67 +1,54 @@
-"""Steering by hand: dragging the start, and adding point pairs."""
+"""Steering by hand: dragging the start, and a box around a target."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-import qt
 import slicer
+from slicer.i18n import tr as _
 
 from mrfreg.errors import InputError
+from mrfreg.runtime.arrays import Array
 from mrfreg.transforms.plain import PlainTransform
 from MRFRegistrationLib import results
-from MRFRegistrationLib.nodes import markups, space, transforms, volumes
+from MRFRegistrationLib.nodes import segments, space, transforms, volumes
 from MRFRegistrationLib.nodes.space import Node
+from MRFRegistrationLib.panel import slice_views
 from MRFRegistrationLib.panel.context import Context
+from MRFRegistrationLib.panel.running import Running
 from MRFRegistrationLib.panel.watch import Watch
 
-_POINTS = "vtkMRMLMarkupsFiducialNode"
-_COLOURS = {"fixed": (0.2, 0.9, 0.3), "moving": (1.0, 0.3, 1.0)}
+_MARGIN_MM, _USUAL_SIDE_MM = 40.0, 100.0
+"""A box needs room around a target for edges that both scans show, such as bone."""
 
 
 class Steering:
-    def __init__(self, context: Context, changed: Callable[[bool], None]) -> None:
-        """`changed(True)` solves again even when live updates are off."""
-        self._context, self._state, self._ui, self._changed = context, context.state, context.ui, changed
-        self._is_pairing = False
+    def __init__(self, context: Context, running: Running, targets: Callable[[], list[Node]]) -> None:
+        """`targets` gives the nodes on the moving scan that the user means to export."""
+        self._context, self._state, self._ui = context, context.state, context.ui
+        self._running, self._targets = running, targets
         self._dragged: Node = None
-        self._known: list[Any] = []
-        self._later = qt.QTimer()  # Slicer is still handling the click when it reports a point
-        self._later.setSingleShot(True)
-        context.on(self._later, "timeout()", self._points_changed)
-        markup, interaction = slicer.vtkMRMLMarkupsNode, slicer.vtkMRMLInteractionNode
-        events = markup.PointPositionDefinedEvent, markup.PointRemovedEvent, markup.PointEndInteractionEvent
-        self._points = Watch([*events, interaction.InteractionModeChangedEvent], lambda: self._later.start(0))
         self._start = Watch(
             [slicer.vtkMRMLTransformableNode.TransformModifiedEvent], context.guarded(self._start_moved)
         )
         context.on(self._ui.drag_start, "toggled(bool)", self._drag, True)
-        context.on(self._ui.add_pair, "clicked()", self._add_pair)
+        context.on(self._ui.focus_box, "clicked()", self._focus)
 
     def refresh(self) -> None:
         state = self._state
-        interaction = slicer.app.applicationLogic().GetInteractionNode() if self._is_pairing else None
-        if self._points.follow(state["fixed_points"], state["moving_points"], interaction):
-            self._known = self._positions()
         self._start.follow(state["start"])
         if self._dragged is not None and self._dragged != state["start"]:
             self.hide_handles()
-        self._follow_result()
-        self._ui.drag_start.enabled = self._ui.add_pair.enabled = (
-            state["fixed"] is not None and state["moving"] is not None
-        )
-        display = state["start"] and state["start"].GetDisplayNode()
-        self._ui.drag_start.checked = bool(display and display.GetEditorVisibility())
+        self._ui.drag_start.enabled = state["fixed"] is not None and state["moving"] is not None
+        self._ui.drag_start.checked = transforms.has_handles(state["start"])
+        self._ui.focus_box.enabled = state.has_result and self._context.call is None
 
     def hide_handles(self) -> None:
         """They belong to the start, and would mislead over a result."""
-        if self._dragged is not None and (handles := self._dragged.GetDisplayNode()):
-            handles.SetEditorVisibility(False)
+        if transforms.has_handles(self._dragged):
+            transforms.show_handles(self._dragged, False)
         self._dragged = None
 
     def cleanup(self) -> None:
-        self._later.stop()
-        self._points.follow()
         self._start.follow()
 
     def _drag(self, is_on: bool) -> None:
@@ -73,17 +60,12 @@ class Steering:
                 (space.SIGNS * volumes.seen(state["moving"], state.selection.skipped).grid.centre).tolist()
             )
             state["start"] = start
-        state["start"].CreateDefaultDisplayNodes()
-        display = state["start"].GetDisplayNode()
-        display.SetEditorScalingSliceEnabled(False)
-        display.SetEditorScalingEnabled(False)
-        display.SetEditorSliceIntersectionVisibility(is_on)
-        display.SetEditorVisibility(is_on)
+        transforms.show_handles(state["start"], is_on)
         self._dragged = state["start"]
         self._context.display.show_under(state["start"]) if is_on else self._context.display.show_result()
-        self._context.say("Drag the handles in the views, then press Apply." if is_on else "")
+        self._context.say(_("Drag the handles in the views, then press Apply.") if is_on else "")
 
-    def _first_guess(self) -> Any:
+    def _first_guess(self) -> Array:
         """The last result's linear part; before there is one, the headers, or the centres if the scans lie apart."""
         if self._state["transform"] is not None and (last := transforms.exact(self._state["transform"])):
             return last.matrix
@@ -93,82 +75,39 @@ class Steering:
         return matrix
 
     def _start_moved(self) -> None:
-        self._changed(False)
+        self._running.changed()
         self._context.display.show_under(self._state["start"])
 
-    def _add_pair(self) -> None:
-        """The moving list sits under the result, so a click on the registered image is stored in the moving scan."""
+    def _focus(self) -> None:
+        """A box that is already the mask is used as it is, so that the user can adjust it and press again."""
         state = self._state
-        if state["fixed_points"] is None and state["moving_points"] is None:
-            for role, colour in _COLOURS.items():
-                node = results.new_node(_POINTS, f"{state[role].GetName()} steering points")
-                node.SetControlPointLabelFormat(f"{role[0].upper()}%d")
-                node.CreateDefaultDisplayNodes()
-                node.GetDisplayNode().SetSelectedColor(*colour)
-                node.SetAttribute("MRFRegistration.Follows", role)
-                state[f"{role}_points"] = node
-        if state["fixed_points"] is None or state["moving_points"] is None:
-            raise InputError("Choose a list of steering points for both scans, or for neither.")
-        self._is_pairing = True
-        self._place("moving" if self._lead() > 0 else "fixed")
+        if (
+            state["fixed_mask"] is None
+            or not state["fixed_mask"].IsA("vtkMRMLMarkupsROINode")
+            or state["fixed_mask_ignored"]
+        ):
+            if state["fixed_mask"] is not None:
+                raise InputError(
+                    _("The fixed scan already has a mask: clear it first, under Regions, points and the start.")
+                )
+            corners = self._target_corners()
+            box = results.new_node("vtkMRMLMarkupsROINode", _("Target box"))
+            box.SetCenter(((corners.min(0) + corners.max(0)) / 2).tolist())
+            box.SetSize(np.ptp(corners, axis=0).tolist())
+            box.CreateDefaultDisplayNodes()
+            box.GetDisplayNode().SetFillVisibility(False)
+            box.GetDisplayNode().SetPropertiesLabelVisibility(False)
+            state["fixed_mask"], state["fixed_mask_ignored"], state["fixed_segment"] = box, False, ""
+            slice_views.jump_to(corners.mean(0))
+        self._running.again()
 
-    def _place(self, role: str) -> None:
-        state, display = self._state, self._context.display
-        display.show_result()
-        if role == "moving" and not self._follows(state["moving_points"]):
-            slicer.util.setSliceViewerLayers(foreground=state["moving"])
-        display.set_opacity(float(role == "moving"))
-        chosen = slicer.app.applicationLogic().GetSelectionNode()
-        chosen.SetReferenceActivePlaceNodeClassName(_POINTS)
-        chosen.SetActivePlaceNodeID(state[f"{role}_points"].GetID())
-        interaction = slicer.app.applicationLogic().GetInteractionNode()
-        interaction.SetPlaceModePersistence(1)  # so that one click leads on to the next
-        interaction.SetCurrentInteractionMode(interaction.Place)
-        self._context.say(
-            "Click a feature in the fixed scan."
-            if role == "fixed"
-            else "Now click the same feature in the moving scan."
-        )
-
-    def _follow_result(self) -> None:
-        """Keeps the panel's own moving points on the moving scan as it is shown."""
-        state = self._state
-        shown = state["start"] if state["transform"] is None else state["transform"]
-        if self._follows(points := state["moving_points"]) and points.GetParentTransformNode() != shown:
-            points.SetAndObserveTransformNodeID(None if shown is None else shown.GetID())
-
-    @staticmethod
-    def _follows(points: Node) -> bool:
-        return points is not None and points.GetAttribute("MRFRegistration.Follows") == "moving"
-
-    def _lead(self) -> int:
-        """How many more fixed points there are than moving ones."""
-        fixed, moving = (self._state[f"{role}_points"] for role in ("fixed", "moving"))
-        return sum(
-            sign * node.GetNumberOfDefinedControlPoints()
-            for sign, node in ((1, fixed), (-1, moving))
-            if node is not None
-        )
-
-    def _positions(self) -> list[Any]:
-        lists = [self._state[f"{role}_points"] for role in ("fixed", "moving")]
-        return [markups.seen(node, space.parents(node)).tolist() for node in lists if node is not None]
-
-    def _points_changed(self) -> None:
-        """Also called when the pointer's preview point goes, and when the user leaves place mode."""
-        before, self._known = self._known, self._positions()
-        has_changed, interaction = before != self._known, slicer.app.applicationLogic().GetInteractionNode()
-        if self._is_pairing and interaction.GetCurrentInteractionMode() == interaction.Place:
-            if not has_changed:
-                return
-            if self._lead() > 0:
-                self._place("moving")
-                return
-        if self._is_pairing:
-            self._is_pairing = False
-            interaction.SetPlaceModePersistence(0)
-            interaction.SetCurrentInteractionMode(interaction.ViewTransform)
-            self._context.say("")
-            self._context.display.show_result()
-        if has_changed:
-            self._changed(self._state.has_result)
+    def _target_corners(self) -> Array:
+        """In RAS, on the fixed scan: around the smallest segment to export, or else the middle of the views."""
+        selection = self._state.selection
+        nodes = [node for node in self._targets() if node.IsA("vtkMRMLSegmentationNode")]
+        drawn = [image for node in nodes for image in segments.seen(node, selection.skipped).values()]
+        if not drawn:
+            return np.asarray(slice_views.crossing() + np.outer([-0.5, 0.5], np.full(3, _USUAL_SIDE_MM)))
+        corners = space.SIGNS * min(drawn, key=segments.volume_ml).grid.corners
+        corners = space.transformed(selection.transform.GetTransformToParent(), corners)
+        return np.array([corners.min(0) - _MARGIN_MM, corners.max(0) + _MARGIN_MM])

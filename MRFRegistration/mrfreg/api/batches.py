@@ -201,7 +201,7 @@ def _entry(result: Result, notices: list[str]) -> Entry:
     deformation, landmarks, structures = (
         metrics.get("deformation_mm"),
         metrics.get("landmarks_mm"),
-        metrics.get("structures"),
+        [one for one in metrics.get("structures", ()) if "dice" in one],
     )
     return Entry(
         status="doubtful" if result.doubts else "sound",

@@ -165,6 +165,7 @@ class SequenceResult:
     _motion: sequences.Motion = field(repr=False)
     doubts: tuple[str, ...]
     doubtful_frames: list[int]
+    worst_frame: int
 
     def transform(self, frame: int) -> sitk.Transform:
         return itk_objects.to_itk_transform(self._motion.transforms[frame], self._motion.dimension)
@@ -188,7 +189,7 @@ def register_sequence(
 
     Args:
         sequence: A 4D image, a DICOM export of phases or echoes, or one image for each frame.
-        output: A folder for the transforms, and for any label maps and warped frames.
+        output: A folder for the transforms and the report, and for any label maps and warped frames.
         preset: A preset's name, the path of a preset file or `report.json`, or a result's `settings`.
         series: In an export of several sequences: a number, a UID or part of a description.
         reference: The number of a frame, counted from 0, or "mean".
@@ -219,10 +220,11 @@ def register_sequence(
     if output:
         names = [f"{kind}/{number}{ending}" for kind, ending in kinds.items() for number in numbers]
         sources = [*(sequence if isinstance(sequence, list | tuple) else [sequence]), labels]
-        names += ["sequence.json", f"mean{suffix}"] if fixed is None else ["sequence.json"]
+        names += ["sequence.json", "report.html", *([f"mean{suffix}"] if fixed is None else [])]
         destination.check_all(Path(output), names, sources, ("labels", "warped"))
     with Pool(processes, scheduler) as pool:
-        motion = sequences.follow(listed, fixed, resolved, pool, Progress(progress))
+        motion = sequences.follow(listed, fixed, resolved, pool, Progress(progress).part(0, 0.85))
+        page, worst = motion.report(fixed, pool, Progress(progress).part(0.85, 1))
     if output:
         with destination.staged_results(Path(output)) as scratch:
             for n, (number, transform) in enumerate(zip(numbers, motion.transforms, strict=True)):
@@ -235,8 +237,9 @@ def register_sequence(
                     )
             if motion.mean:
                 save_image(motion.mean, scratch / f"mean{suffix}")
-            facts = {"reference": "mean" if fixed is None else fixed, "doubts": motion.doubts}
+            (scratch / "report.html").write_text(page, "utf-8")
+            facts = {"reference": "mean" if fixed is None else fixed, "doubts": motion.doubts, "worst_frame": worst}
             more = {"doubtful": folder_index.doubtful(motion.transforms, motion.doubts), "settings": resolved.as_dict()}
             folder_index.write_index(scratch, "sequence", facts | more)
     warn_of(doubts := named_doubts(motion.doubts, "Frame", 0))
-    return SequenceResult(motion, doubts, [n for n, frame_doubts in enumerate(motion.doubts) if frame_doubts])
+    return SequenceResult(motion, doubts, [n for n, frame_doubts in enumerate(motion.doubts) if frame_doubts], worst)

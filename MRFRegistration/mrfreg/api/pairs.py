@@ -1,7 +1,9 @@
 """Registering a pair, and checking the result."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
+from pathlib import Path
 
 from mrfreg.api.provenance import read_given
 from mrfreg.api.result import Result
@@ -10,12 +12,14 @@ from mrfreg.config import presets
 from mrfreg.config.settings import Settings
 from mrfreg.errors import InputError, warn_of
 from mrfreg.evaluation import failure_checks, metrics
+from mrfreg.evaluation.structure_matches import as_contours
+from mrfreg.evaluation.verdict import checked_tolerances
 from mrfreg.image.grid import Image
 from mrfreg.io.identity import OTHER_PATIENT
 from mrfreg.io.images import ImageSource, SeriesChoice, Volume, read_volume
 from mrfreg.io.points import PointSource, read_points
 from mrfreg.io.priors import read_prior
-from mrfreg.io.structures import read_regions, split_names
+from mrfreg.io.structures import box_mask, read_regions, split_names
 from mrfreg.io.transforms import TransformSource, read_stored_transform
 from mrfreg.registration import pipeline
 from mrfreg.registration.constraints.landmarks import PointPairs
@@ -40,6 +44,7 @@ def register(
     initial: TransformSource | None = None,
     fixed_mask: ImageSource | None = None,
     moving_mask: ImageSource | None = None,
+    fixed_box: str | Sequence[float] | None = None,
     fixed_ignore: ImageSource | None = None,
     moving_ignore: ImageSource | None = None,
     rigid: ImageSource | None = None,
@@ -47,7 +52,10 @@ def register(
     layers: ImageSource | None = None,
     fixed_points: PointSource | None = None,
     moving_points: PointSource | None = None,
+    fixed_structures: ImageSource | None = None,
+    moving_structures: ImageSource | None = None,
     prior: str | PathLike[str] | None = None,
+    identify: bool = False,
     threads: int | None = None,
     progress: Listener | None = None,
 ) -> Result:
@@ -63,13 +71,17 @@ def register(
         fixed_series, moving_series: In a DICOM export of several series: a number, a UID or part of a description.
         initial: Any transform to start from, fixed to moving, as a file or a SimpleITK transform.
         fixed_mask, moving_mask: Images or structures on any grid. Only their non-zero voxels count.
+        fixed_box: In place of a fixed mask: two opposite corners of a target, as six numbers in LPS millimetres.
         fixed_ignore, moving_ignore: Images on any grid. Their non-zero voxels do not count.
         rigid: A label map on the fixed scan. Each structure in it moves without bending.
         stiffness_map: An image on the fixed scan whose values, from 0.001 to 1000, multiply the stiffness.
         layers: For the mesh model, a label map on the fixed scan. Each region in it may slide past the others.
         fixed_points, moving_points: Matching points that steer the result, as files or arrays (n, 3) in LPS
             millimetres.
+        fixed_structures, moving_structures: Contours that guide the result. Segmentations and structure sets pair up
+            by name, and label maps by value.
         prior: A file from `learn_prior` for this fixed scan.
+        identify: Name the patient and the two series in the report.
         threads: From 1 to 256. By default one for each core, up to 16.
         progress: Called with each `Update`. It may raise `Cancelled`, or `Stopped` to keep the best result so far.
 
@@ -86,6 +98,9 @@ def register(
     with using_threads(threads):
         volumes, images = _read_pair((fixed, fixed_series), (moving, moving_series))
         identities = volumes[0].identity, volumes[1].identity
+        if fixed_box is not None and fixed_mask is not None:
+            raise InputError("Give a fixed box or a fixed mask, not both.")
+        structures = paired_structures(fixed_structures, moving_structures, volumes, "set of structures")
         inputs = Inputs(
             *images,
             **{
@@ -98,7 +113,10 @@ def register(
             else read_stored_transform(initial, "initial transform", *identities).transform,
             points=_point_pairs(fixed_points, moving_points, images[0].dimension),
             prior=None if prior is None else read_prior(prior),
+            contours=as_contours(structures) if structures else None,
         )
+        if fixed_box is not None:
+            inputs = replace(inputs, fixed_mask=box_mask(fixed_box))
         outcome = pipeline.register(inputs, resolved, progress)
     warn_of(doubts := (*_check_patients(volumes, resolved), *outcome.doubts))
     return Result(
@@ -107,9 +125,26 @@ def register(
         outcome.transform,
         doubts,
         outcome.settings,
-        metrics.Checks(guidance=tuple(inputs.guidance), layers=inputs.layers, used=outcome.adapted),
-        sources=_files(fixed, moving, initial, *maps.values(), fixed_points, moving_points, prior),
+        metrics.Checks(
+            structures=structures,
+            guidance=tuple(inputs.guidance),
+            layers=inputs.layers,
+            used=outcome.adapted,
+            target=metrics.target_of(inputs.fixed_mask, inputs.moving_mask, outcome.transform),
+        ),
+        sources=_files(
+            fixed,
+            moving,
+            initial,
+            *maps.values(),
+            fixed_points,
+            moving_points,
+            prior,
+            fixed_structures,
+            moving_structures,
+        ),
         stacks=(volumes[0].stack, volumes[1].stack),
+        identity=_identity((fixed, moving), volumes) if identify else {},
     )
 
 
@@ -126,6 +161,8 @@ def evaluate(
     moving_labels: ImageSource | None = None,
     layers: ImageSource | None = None,
     reverse: TransformSource | Result | None = None,
+    tolerances: Mapping[str, object] | None = None,
+    identify: bool = False,
 ) -> Result:
     """Checks a transform against points and label maps that did not steer it.
 
@@ -135,8 +172,11 @@ def evaluate(
         fixed_series, moving_series: In a DICOM export of several series: a number, a UID or part of a description.
         fixed_points, moving_points: Matching points, as files or arrays (n, 3) in LPS millimetres.
         fixed_labels, moving_labels: Segmentations or structure sets, which pair up by name, or label maps, by value.
+            The moving ones may be given alone, for their volumes.
         layers: The regions that were free to slide. Folds are counted only within them.
         reverse: The transform from registering the scans the other way round.
+        tolerances: In place of the usual ones, as in `{"dice": 0.7, "largest_mm": 4}`; see docs/checking.md.
+        identify: Name the patient and the two series in the report.
 
     Returns:
         A result whose `figures` hold the distances in millimetres, the volumes in millilitres and the Dice
@@ -146,8 +186,7 @@ def evaluate(
         >>> checked = mrfreg.evaluate("ct.nii.gz", "mr.nii.gz", result, fixed_points="a.csv", moving_points="b.csv")
         >>> checked.figures["landmarks_mm"]["mean"]
     """
-    if (fixed_labels is None) != (moving_labels is None):
-        raise InputError("Label maps come in pairs: give both the fixed and the moving one.")
+    limits = checked_tolerances(tolerances or {})
     volumes, images = _read_pair((fixed, fixed_series), (moving, moving_series))
     identities = volumes[0].identity, volumes[1].identity
     stored, run = read_given(transform, *identities)
@@ -157,20 +196,20 @@ def evaluate(
         doubts += failure_checks.check_foreign(*scans, mapping)
     checks = metrics.Checks(
         _point_pairs(fixed_points, moving_points, images[0].dimension),
-        ()
-        if fixed_labels is None or moving_labels is None
-        else paired_structures((fixed_labels, moving_labels), volumes),
+        paired_structures(fixed_labels, moving_labels, volumes, "label map"),
         None if reverse is None else read_given(reverse, *identities[::-1], role="reverse transform")[0].transform,
         run.guidance,
         run.layers if layers is None else read_regions(layers, "map of layers", volumes[0]),
         run.used,
+        limits,
+        run.target,
     )
     sources = _files(
         fixed, moving, transform, fixed_points, moving_points, fixed_labels, moving_labels, layers, reverse
     )
     return Result(
         images, scans, mapping, tuple(dict.fromkeys(doubts)), run.settings, checks, run.verdict, sources,
-        (volumes[0].stack, volumes[1].stack), stored.path,
+        (volumes[0].stack, volumes[1].stack), stored.path, _identity((fixed, moving), volumes) if identify else {},
     )  # fmt: skip
 
 
@@ -183,6 +222,15 @@ def _read_pair(*sources: tuple[ImageSource, SeriesChoice]) -> tuple[tuple[Volume
 
     run_slabs(read, len(sources))
     return (volumes[0], volumes[1]), (volumes[0].scalar(roles[0]), volumes[1].scalar(roles[1]))
+
+
+def _identity(sources: tuple[ImageSource, ImageSource], volumes: tuple[Volume, Volume]) -> dict[str, str]:
+    """From the DICOM headers, or else the files' names."""
+    names = (Path(source).name if isinstance(source, str | PathLike) else "" for source in sources)
+    found = (
+        volume.stack.identifying_words if volume.stack else name for volume, name in zip(volumes, names, strict=True)
+    )
+    return dict(zip(("Fixed scan", "Moving scan"), found, strict=True))
 
 
 def _check_patients(volumes: tuple[Volume, Volume], settings: Settings | None) -> list[str]:

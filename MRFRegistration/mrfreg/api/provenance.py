@@ -1,6 +1,6 @@
 """A transform given as a result, an ITK object or a file, and what is known of the run that made it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from mrfreg.api.result import Result
 from mrfreg.config import presets
 from mrfreg.config.schema import Value
 from mrfreg.config.settings import Settings
-from mrfreg.evaluation.report import Verdict
+from mrfreg.evaluation.verdict import Verdict
 from mrfreg.image.grid import Image
 from mrfreg.io.folder_index import doubts_about
 from mrfreg.io.identity import UNKNOWN, Identity
@@ -27,6 +27,7 @@ class Run:
     frames: tuple[str, ...] = ()
     """Fingerprints of the two scans' frames of reference, if they were DICOM."""
     used: Mapping[str, Value] = field(default_factory=dict)
+    target: Sequence[float] = ()
 
     @property
     def doubts_and_rejection(self) -> tuple[str, ...]:
@@ -38,7 +39,16 @@ def read_given(
 ) -> tuple[StoredTransform, Run]:
     if isinstance(source, Result):
         guidance, layers = source.checks.guidance, source.checks.layers
-        run = Run(source.doubts, source.settings, guidance, layers, source.verdict, source.frames, source.checks.used)
+        run = Run(
+            source.doubts,
+            source.settings,
+            guidance,
+            layers,
+            source.verdict,
+            source.frames,
+            source.checks.used,
+            source.checks.target,
+        )
         return StoredTransform(source.mapping, path=source.transform_file), run
     stored = read_stored_transform(source, role, fixed, moving)
     run = _run_beside(stored.path, stored) if stored.path else Run()
@@ -58,10 +68,12 @@ def _run_beside(path: Path, stored: StoredTransform) -> Run:
     )
     if (report := read_report(path.parent)).get("transform_digest") != digest:
         return run
+    verdict = Verdict(**report["verdict"]) if report["verdict"] else None
     return replace(
         run,
-        verdict=run.verdict or (Verdict(**report["verdict"]) if (report["verdict"] or {}).get("accepted") else None),
+        verdict=verdict if verdict and verdict.accepted == (run.verdict is None) else run.verdict,
         settings=presets.from_stored(report) if report["settings"] else None,
         guidance=tuple(report["figures"]["guided_by"]),
         used=report.get("used", {}),
+        target=report["figures"].get("target_lps_mm", ()),
     )

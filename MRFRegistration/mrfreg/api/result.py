@@ -1,7 +1,8 @@
 """A transform between two scans, and everything that can be made from it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -16,8 +17,9 @@ from mrfreg.errors import InputError
 from mrfreg.evaluation import metrics
 from mrfreg.evaluation.metric_types import Metrics
 from mrfreg.evaluation.pictures import Pictures
-from mrfreg.evaluation.report import Report, Verdict
+from mrfreg.evaluation.report import Report, scan_digest
 from mrfreg.evaluation.uncertainty import uncertainty
+from mrfreg.evaluation.verdict import Verdict
 from mrfreg.image.grid import Image
 from mrfreg.image.scan import Scan
 from mrfreg.io import destination, itk_objects, outputs
@@ -53,6 +55,8 @@ class Result:
     """The DICOM slices of the two scans."""
     transform_file: Path | None = field(default=None, repr=False)
     """Where the transform was read from."""
+    identity: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """For the report. It is empty unless the user asked for it."""
 
     @property
     def frames(self) -> tuple[str, ...]:
@@ -94,16 +98,22 @@ class Result:
         grid = moving.grid if name == "inverse" else fixed.grid
         return Image(self.mapping.displacement(grid, name == "inverse")[..., : self._dimension], grid)
 
-    def judged(self, accepted: bool, comment: str = "") -> "Result":
-        """A copy whose report records the user's verdict."""
-        return replace(self, verdict=Verdict(accepted, comment))
+    def judged(
+        self, accepted: bool, comment: str = "", *, signer: str = "", intended_use: str = "", level: int | None = None
+    ) -> "Result":
+        """A copy whose report records the user's verdict. `level` is TG-132's, from 0 to 4. A signed one is dated."""
+        today = date.today().isoformat() if signer else ""
+        return replace(self, verdict=Verdict(accepted, comment, signer, intended_use, level, today))
 
     def pictures(self) -> Pictures:
-        return Pictures(*self.scans, self.mapping, Transform(header_pose(*(scan.grid for scan in self.scans))))
+        headers = Transform(header_pose(*(scan.grid for scan in self.scans)))
+        return Pictures(self.images, self.scans, self.mapping, headers, self.checks.structures)
 
     def report(self) -> Report:
-        settings = self.settings.as_dict() if self.settings else None
-        return Report(self.mapping.digest(), self.doubts, self.figures, settings, self.verdict)
+        digests = [scan_digest(image) for image in self.images]
+        return Report(
+            self.mapping.digest(), self.doubts, self.figures, self.settings, self.verdict, digests, self.identity
+        )
 
     def save(self, folder: str | PathLike[str], write: Iterable[str] = outputs.DEFAULT) -> list[Path]:
         """Writes all of the outputs or none. Beside a new transform, an earlier run's other outputs are renewed too."""

@@ -57,3 +57,4 @@ write = click.option(
     "--write", default=",".join(outputs.DEFAULT), show_default=True, metavar="WHAT,...",
     help=f"{', '.join(outputs.FILES)}.",
 )  # fmt: skip
+identify = click.option("--identify", is_flag=True, help="Name the patient and the series in the report.")

@@ -69,18 +69,17 @@ def describe(settings: Settings, dimension: int = 3) -> str:
     if settings.linear_model != "none":
         turn = "" if settings.linear_model == "translation" else f" and {linear.reach_degrees:g}°"
         start = "after a search of all poses" if linear.search == "global" else "from the headers"
-        lines.append(
-            f"Linear: {2 * linear.steps + 1} labels a parameter, "
-            f"reaching {linear.reach_mm:g} mm{turn} a cycle, {start}."
-        )
+        lines.append(f"The pose moves by up to {linear.reach_mm:g} mm{turn} at a time, {start}.")
     for level in label_levels(settings) if settings.deforms else []:
         labels = label_count(pattern_name(settings), level.steps, dimension)
         lines.append(
-            f"Grid of {level.grid_mm:.3g} mm: {labels:,} labels, "
+            f"Each point of a {level.grid_mm:.3g} mm grid tries {labels:,} shifts, "
             f"reaching {level.steps * level.step_mm:.3g} mm in steps of {level.step_mm:.3g} mm."
         )
     if settings.model == "mesh":
-        lines.append(f"Mesh of {settings.mesh.spacing_mm:g} mm: {2 * dimension + 2} labels, starting from that spline.")
+        lines.append(f"A mesh of {settings.mesh.spacing_mm:g} mm then goes on from there.")
     if settings.deforms and settings.caution:
-        lines.append("The grid is made finer for scans of one kind, and coarser for unlike ones.")
+        lines.append(
+            "The grid is made finer for scans of one kind, and coarser for unlike ones. The reach grows when it must."
+        )
     return "\n".join(lines)

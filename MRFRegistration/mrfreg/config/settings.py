@@ -21,9 +21,10 @@ SCHEMES = {"mean": "Each to the mean: fast", "pairs": "Each to all the others, a
 ATLAS_METHODS = {"fusion": "Votes of the training scans", "statistical": "The atlas's mean, variance and probabilities"}
 FLOW_METHODS = ("layers", "first-order", "regular")
 
+_OF_MESH = ("measure", "voxel_mm", "window_voxels", "noise", "correlation", "levels")
 _LENGTHS = (0.0001, 100_000)
 _REFINEMENT = "The reach is multiplied by this after a cycle that gains little or nothing."
-_CYCLES = "The most labellings solved on each level."
+_CYCLES = "The most searches on each level."
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class LinearSettings:
         4.0, "Rotation reach", "The largest rotation in one cycle. Scale and shear reach as far, in radians.",
         unit="degrees", limits=(0.1, 90),
     )  # fmt: skip
-    steps: int = setting(1, "Steps", "Labels on each side of zero, for each parameter.", limits=(1, 8))
+    steps: int = setting(1, "Steps", "Trial moves on each side of zero, for each parameter.", limits=(1, 8))
     refinement: float = setting(0.5, "Refinement factor", _REFINEMENT, limits=(0.1, 0.95))
     cycles: int = setting(16, "Cycles", _CYCLES, limits=(1, 200))
     levels: int = setting(3, "Levels", "Resolutions, each twice as fine as the one before.", limits=(1, 6))
@@ -56,21 +57,21 @@ class LinearSettings:
 
 @dataclass(frozen=True)
 class DeformableSettings:
-    measure: str = setting("mind", "Measure", "How the labelling compares the scans.", choices=MEASURES)
+    measure: str = setting("mind", "Measure", "How the coarse match compares the scans.", choices=MEASURES)
     reach_mm: float = setting(
         16.0, "Search reach", "How far a control point may move along an axis in one cycle of the first level.",
         unit="mm", limits=_LENGTHS,
     )  # fmt: skip
     steps: int = setting(
-        4, "Steps", "Labels on each side of zero. Later levels halve the step, and take two at most if dense.",
+        4, "Steps", "Trial shifts on each side of zero. Later levels halve the step, and take two at most if dense.",
         limits=(1, 20),
     )  # fmt: skip
     pattern: str = setting(
-        "dense", "Pattern", "Where labels lie: along the axes, along axes and diagonals (star), or on a full lattice.",
+        "dense", "Pattern", "Where the trial shifts lie: along the axes, along the diagonals too (star), or all over.",
         choices=("axes", "star", "dense"),
     )  # fmt: skip
     labels: str = setting(
-        "shared", "Labels",
+        "shared", "Trial shifts",
         "shared: the pattern everywhere. adaptive: stretched to each point's uncertainty. gradient: steps downhill.",
         choices=("shared", "adaptive", "gradient"),
     )  # fmt: skip
@@ -95,9 +96,12 @@ class DeformableSettings:
         choices=("quadratic", "absolute"),
     )  # fmt: skip
     truncation: float = setting(
-        0.0, "Truncation", "Strain beyond this costs nothing more, so that organs can slide; 0 is off.", limits=(0, 100)
+        0.0,
+        "Strain limit",
+        "Strain beyond this costs nothing more, so that organs can slide; 0 is off.",
+        limits=(0, 100),
     )
-    smoothness: float = setting(0.05, "Smoothness", "The weight of the labelling's regulariser.", limits=(0, 1000))
+    smoothness: float = setting(0.05, "Smoothness", "The weight of the coarse match's regulariser.", limits=(0, 1000))
     widenings: int = setting(
         3, "Widenings", "The most cycles that are added while the motion goes beyond the reach.",
         limits=(0, 4),
@@ -111,15 +115,15 @@ class DeformableSettings:
 @dataclass(frozen=True)
 class PolishSettings:
     levels: int = setting(
-        2, "Levels", "Levels of gradient descent after the labelling, ending on the grid spacing; 0 turns it off.",
+        2, "Levels", "Levels of gradient descent after the coarse match, ending on the grid spacing; 0 turns it off.",
         limits=(0, 6),
     )  # fmt: skip
     measure: str = setting(
-        "auto", "Measure", "How the polish or the mesh compares the scans. auto is ngf, with lcc for like scans.",
+        "auto", "Measure", "For the fine match or the mesh. auto is ngf, with lcc for scans of one kind.",
         choices=("auto", *MEASURES),
     )  # fmt: skip
     second_measure: str = setting(
-        "mi", "Second measure", "Is added to the first in the polish.", choices=("none", *MEASURES)
+        "mi", "Second measure", "Is added to the first in the fine match.", choices=("none", *MEASURES)
     )
     second_weight: float = setting(0.5, "Second weight", "Multiplies the second measure.", limits=(0.001, 1000))
     voxel_mm: float = setting(2.0, "Finest voxel", "The resolution of the last level.", unit="mm", limits=_LENGTHS)
@@ -135,7 +139,7 @@ class PolishSettings:
         0.15, "Incompressibility", "The weight of a penalty on local change of volume.", limits=(0, 1000)
     )
     smoothness: float = setting(
-        0.03, "Smoothness", "The weight of the squared displacement gradient in the polish.", limits=(0, 1000)
+        0.03, "Smoothness", "The weight of the squared displacement gradient in the fine match.", limits=(0, 1000)
     )
     bending_mm: float = setting(
         8.0, "Bending length", "Resists ripples shorter than about six times this, and not gradual change; 0 is off.",
@@ -152,7 +156,7 @@ class PolishSettings:
     )  # fmt: skip
 
     correlation: float = setting(
-        0.0, "Share of correlation", "With the measure auto: 0 is ngf alone, and 1 mostly lcc. Caution raises it.",
+        0.0, "Share of correlation", "For auto: 0 is ngf alone, 1 mostly lcc. Adapting to the scans raises it.",
         limits=(0, 1),
     )  # fmt: skip
 
@@ -201,15 +205,21 @@ class Settings:
         limits=(0.01, 100),
     )  # fmt: skip
     caution: float = setting(
-        4.0, "Caution",
+        4.0, "Adapt to the scans",
         "How far scans of two kinds, such as PET and MR, are bent less and those of one kind more; 0 is off.",
         limits=(0, 8),
     )  # fmt: skip
     point_weight: float = setting(
-        1.0, "Point weight", "How hard steering points pull, against the intensities.", limits=(0.01, 100)
+        1.0,
+        "Pull of points and contours",
+        "How hard they pull, against the intensities.",
+        limits=(0.01, 100),
     )
     prior_weight: float = setting(
-        1.0, "Prior weight", "How far a learned prior is trusted, against the intensities.", limits=(0.01, 100)
+        1.0,
+        "Trust in learned motion",
+        "How far learned motion is trusted, against the intensities.",
+        limits=(0.01, 100),
     )
     linear: LinearSettings = field(default_factory=LinearSettings)
     deformable: DeformableSettings = field(default_factory=DeformableSettings)
@@ -223,6 +233,23 @@ class Settings:
     @property
     def linear_model(self) -> str:
         return self.linear.model if self.deforms else self.model
+
+    def applies(self, key: str) -> bool:
+        """Whether a setting has any effect, given the others."""
+        group, _, name = key.rpartition(".")
+        is_bspline, is_mesh = self.model == "bspline", self.model == "mesh"
+        match group:
+            case "linear":
+                return self.deforms if name == "model" else self.linear_model != "none"
+            case "deformable":
+                return self.deforms and (name == "levels" or self.deformable.levels > 0)
+            case "polish":
+                return (is_bspline and (name == "levels" or self.polish.levels > 0)) or (is_mesh and name in _OF_MESH)
+            case "mesh":
+                return is_mesh
+        if key in ("point_weight", "prior_weight"):
+            return is_bspline or (key == "point_weight" and not is_mesh)
+        return self.deforms or key in ("model", "subjects", "anatomy_size")
 
     def changed(self, changes: Mapping[str, object]) -> "Settings":
         return schema.changed(self, changes)

@@ -8,6 +8,7 @@ import numpy as np
 
 from mrfreg.image.field_of_view import mask_blank_background
 from mrfreg.image.scan import Scan
+from mrfreg.registration.constraints.contours import Contours
 from mrfreg.registration.constraints.landmarks import PointPairs
 from mrfreg.registration.deformable.comparison import Comparison
 from mrfreg.registration.deformable.pair import Pair
@@ -44,7 +45,11 @@ _FEATURELESS_MASK = (
 def check_linear(linear: LinearResult, vouched: bool, is_last_stage: bool, is_one_subject: bool) -> list[str]:
     search, pose = linear.search, linear.whole_pose
     doubts = check_pose(search, linear.rivals, pose, vouched, is_one_subject)
-    if is_one_subject and search.overlap(pose) >= _LEAST_OVERLAP and not any(scan.grid.is_flat for scan in search.scans):
+    if (
+        is_one_subject
+        and search.overlap(pose) >= _LEAST_OVERLAP
+        and not any(scan.grid.is_flat for scan in search.scans)
+    ):
         doubts = _wrong_header(search, pose) or doubts or (_unlike_detail(search, pose) if is_last_stage else [])
     return [*doubts, _FEATURELESS_MASK] if linear.is_mask_featureless and is_last_stage else doubts
 
@@ -159,6 +164,16 @@ def _unmet_points(transform: Transform, points: PointPairs | None, scans: tuple[
         f"Steering pair {pair} is left {misses_mm.max():.0f} mm apart: "
         "check its place, the pairs' order, and LPS against RAS."
     ]
+
+
+def unmet_contours(transform: Transform, contours: Contours | None, scans: tuple[Scan, Scan]) -> list[str]:
+    """Guiding contours that are left far apart contradict the images, or each other."""
+    if contours is None:
+        return []
+    name, miss_mm = max(contours.misses_mm(transform), key=lambda found: found[1])
+    if miss_mm < scans[0].size_mm / (50 if transform.deformation else 20):
+        return []
+    return [f"The two contours of {name} are left {miss_mm:.0f} mm apart: check that they outline the same thing."]
 
 
 def check_foreign(fixed: Scan, moving: Scan, transform: Transform) -> list[str]:

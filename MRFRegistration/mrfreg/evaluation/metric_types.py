@@ -33,13 +33,20 @@ class Jacobian(TypedDict):
 
 
 class StructureMatch(TypedDict):
+    """One that is drawn on the moving scan alone has only volumes."""
+
     name: str
-    dice: float
+    dice: NotRequired[float]
     mean_surface_mm: NotRequired[float]
     surface_95_mm: NotRequired[float]
-    fixed_ml: float
+    largest_surface_mm: NotRequired[float]
+    fixed_ml: NotRequired[float]
     moving_ml: float
     carried_ml: float
+    jacobian_range: NotRequired[list[float]]
+    centre_lps_mm: NotRequired[list[float]]
+    """A point of the carried structure."""
+    is_guiding: NotRequired[bool]
 
 
 class Region(TypedDict):
@@ -68,3 +75,7 @@ class Metrics(TypedDict):
     regions: NotRequired[list[Region]]
     used: NotRequired[dict[str, int | float | str]]
     """The settings that were adapted to the pair, with the values that they came to."""
+    tolerances: NotRequired[dict[str, float]]
+    """Those that the user set."""
+    target_lps_mm: NotRequired[list[float]]
+    """The middle of the region that the run was focused on."""

@@ -1,47 +1,24 @@
 """How good a transform is, in millimetres and overlaps. The panel, the command line and the report all use this."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from mrfreg.config.schema import Value
-from mrfreg.errors import InputError
-from mrfreg.evaluation.metric_types import Distances, Jacobian, LinearPart, Metrics, StructureMatch
+from mrfreg.evaluation.metric_types import Distances, Jacobian, LinearPart, Metrics
 from mrfreg.evaluation.regions import find_regions
-from mrfreg.image.grid import Grid, Image, map_points
+from mrfreg.evaluation.structure_matches import Structures, matches
+from mrfreg.image.grid import Image, map_points
 from mrfreg.image.scan import Scan
-from mrfreg.image.segmentation import MOST_SEGMENTS, Mask
+from mrfreg.image.segmentation import Mask, plain_name
+from mrfreg.registration.constraints.contours import GUIDING_CONTOUR
 from mrfreg.registration.constraints.landmarks import PointPairs
 from mrfreg.registration.linear.samples import scatter
 from mrfreg.runtime.arrays import Array
 from mrfreg.transforms.field import DisplacementField, borders
-from mrfreg.transforms.output_grids import landing
-from mrfreg.transforms.resample import labels_at, labels_on, resample_labels
+from mrfreg.transforms.resample import labels_at, labels_on
 from mrfreg.transforms.transform import Transform
-
-
-@dataclass(frozen=True, eq=False)
-class LabelMaps:
-    """Two label maps in which equal values mark the same structure."""
-
-    fixed: Image
-    moving: Image
-    names: Mapping[int, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, eq=False)
-class NamedStructure:
-    name: str
-    fixed: Mask
-    moving: Mask
-
-    def as_label_maps(self, transform: Transform) -> LabelMaps:
-        """The fixed mask is widened to take in all of the moving one, where that lands."""
-        moving = self.moving.image()
-        landed = landing(moving.grid.padded(1), transform, inverse=False)
-        grid = self.fixed.grid.covering(np.concatenate([self.fixed.grid.corners, landed]), margin=2)
-        return LabelMaps(resample_labels(self.fixed.image(), Transform(), grid), moving, {1: self.name})
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +26,7 @@ class Checks:
     """Evidence that the registration did not see. `reverse` comes from registering the scans the other way round."""
 
     points: PointPairs | None = None
-    structures: tuple[LabelMaps | NamedStructure, ...] = ()
+    structures: Structures = ()
     reverse: Transform | None = None
     guidance: tuple[str, ...] = ()
     """What steered the run, in words, to be listed with the figures."""
@@ -57,6 +34,17 @@ class Checks:
     """Regions of the fixed scan that were free to slide. Between them a determinant means nothing."""
     used: Mapping[str, Value] = field(default_factory=dict)
     """The settings that the run adapted."""
+    tolerances: Mapping[str, float] = field(default_factory=dict)
+    target: Sequence[float] = ()
+    """The LPS point that the run was focused on, if any."""
+
+
+def target_of(fixed_mask: Image | None, moving_mask: Image | None, transform: Transform) -> list[float]:
+    """The middle of a mask, in the fixed scan."""
+    if (mask := fixed_mask or moving_mask) is None or not (found := Mask.of(mask.values != 0, mask.grid)):
+        return []
+    centre = found.grid.centre[None]
+    return list((centre if fixed_mask else transform.to_fixed(centre))[0].round(1).tolist())
 
 
 def evaluate(fixed: Scan, moving: Scan, transform: Transform, checks: Checks) -> Metrics:
@@ -89,8 +77,15 @@ def evaluate(fixed: Scan, moving: Scan, transform: Transform, checks: Checks) ->
         metrics["landmarks_mm"]["each"] = np.linalg.norm(misses, axis=1).tolist()
         metrics["landmarks_before_mm"] = _summary(checks.points.fixed - checks.points.moving)
     if checks.structures:
-        pairs = (one if isinstance(one, LabelMaps) else one.as_label_maps(transform) for one in checks.structures)
-        metrics["structures"] = [row for pair in pairs for row in _compare(pair, transform)]
+        metrics["structures"] = list(matches(checks.structures, transform, fixed.grid))
+        guiding = {plain_name(words) for words in checks.guidance}
+        for row in metrics["structures"]:
+            if plain_name(GUIDING_CONTOUR + row["name"]) in guiding:
+                row["is_guiding"] = True
+    if checks.tolerances:
+        metrics["tolerances"] = dict(checks.tolerances)
+    if checks.target:
+        metrics["target_lps_mm"] = list(checks.target)
     return metrics
 
 
@@ -133,60 +128,3 @@ def _jacobian(transform: Transform, fixed: Scan, inside: Array, layers: Image | 
     if layers:
         summary["within_layers"] = True
     return summary
-
-
-def _compare(pair: LabelMaps, transform: Transform) -> list[StructureMatch]:
-    from scipy import ndimage
-
-    values = np.intersect1d(np.unique(pair.fixed.values), np.unique(pair.moving.values))
-    values = values[values != 0]
-    if not len(values):
-        raise InputError("The fixed and moving label maps have no label in common.")
-    if len(values) > MOST_SEGMENTS or (values != np.rint(values)).any():
-        raise InputError(f"A label map must hold whole numbers, at most {MOST_SEGMENTS} different ones.")
-
-    def numbered(image: Image) -> Image:
-        place = np.minimum(np.searchsorted(values, image.values), len(values) - 1)
-        return Image(((place + 1) * (values[place] == image.values)).astype(np.uint16), image.grid)
-
-    fixed, moving = numbered(pair.fixed), numbered(pair.moving)
-    carried = resample_labels(moving, transform, fixed.grid)
-    fixed_voxels, carried_voxels, moving_voxels, shared_voxels = (
-        np.bincount(labels.ravel(), minlength=len(values) + 1)[1:]
-        for labels in (fixed.values, carried.values, moving.values, fixed.values[fixed.values == carried.values])
-    )
-    boxes = [ndimage.find_objects(image.values, len(values)) for image in (fixed, carried)]
-    rows = []
-    for n, value in enumerate(values):
-        row = StructureMatch(
-            name=pair.names.get(int(value), f"Label {int(value)}"),
-            dice=float(2 * shared_voxels[n] / (fixed_voxels[n] + carried_voxels[n])),
-            fixed_ml=float(fixed_voxels[n] * voxel_ml(fixed.grid)),
-            moving_ml=float(moving_voxels[n] * voxel_ml(moving.grid)),
-            carried_ml=float(carried_voxels[n] * voxel_ml(fixed.grid)),
-        )
-        if carried_voxels[n]:
-            distances = _surface_distances(_surface(fixed, n + 1, boxes[0][n]), _surface(carried, n + 1, boxes[1][n]))
-            row["mean_surface_mm"], row["surface_95_mm"] = float(distances.mean()), float(np.percentile(distances, 95))
-        rows.append(row)
-    return rows
-
-
-def voxel_ml(grid: Grid) -> float:
-    return float(abs(np.linalg.det(grid.matrix)) / 1000)
-
-
-def _surface(labels: Image, value: int, box: tuple[slice, ...]) -> Array:
-    """The world centres of the faces between a structure's voxels and the rest."""
-    inside = np.pad(labels.values[box] == value, 1)
-    faces = [
-        np.argwhere(np.diff(inside, axis=axis)) + (np.arange(3) == axis) / 2
-        for axis in np.flatnonzero(labels.grid.non_singleton_axes)
-    ]
-    return map_points(labels.grid.matrix, np.concatenate(faces) + [part.start - 1 for part in box])
-
-
-def _surface_distances(first: Array, second: Array) -> Array:
-    from scipy.spatial import KDTree
-
-    return np.concatenate([KDTree(first).query(second)[0], KDTree(second).query(first)[0]])

@@ -18,7 +18,7 @@ from mrfreg.transforms.bspline import BSpline
 from mrfreg.transforms.resample import resample
 from mrfreg.transforms.transform import Transform
 
-MOST_REGIONS = 12
+MOST_REGIONS = 6
 _VOXELS_ACROSS = 90
 _LEAST_VOXELS = 40
 _VOLUME_RATIO = 2.5

@@ -1,11 +1,13 @@
-"""The metrics in words, beside the usual tolerances (after AAPM TG-132). Loads without numba."""
+"""The metrics in words, beside their tolerances. Loads without numba."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from mrfreg.evaluation.metric_types import Distances, Metrics
+from mrfreg.evaluation.metric_types import Distances, Metrics, Region, StructureMatch
+from mrfreg.evaluation.verdict import all_tolerances
 
-_DICE, _SURFACE_MM = 0.8, 3.0
+STRUCTURE_COLUMNS = "Volume before, after", "Dice", "Surface distance", "Local volume ratio"
+GUIDING = "guided the result, so this is no evidence"
 
 
 @dataclass(frozen=True)
@@ -17,39 +19,67 @@ class ReportRow:
 
 
 def report_rows(figures: Metrics) -> Iterator[ReportRow]:
-    voxel_mm = figures["largest_voxel_mm"]
+    """Everything, as one list."""
+    for number, region in enumerate(figures.get("regions", ()), 1):
+        yield ReportRow(f"Place to distrust {number}", f"{place_of(region)}. {region['reason']}")
+    for structure in figures.get("structures", ()):
+        note = f" ({GUIDING})" if structure.get("is_guiding") else ""
+        for cell in structure_cells(structure, figures):
+            if cell.value:
+                yield ReportRow(f"{structure['name']}: {cell.what}", cell.value + note, cell.tolerance, cell.within)
+    yield from overall_rows(figures)
 
-    def distance(what: str, summary: Distances | None, judged: str = "", note: str = "") -> Iterator[ReportRow]:
-        """`judged` is "mean" or "all": which of the distances should be within a voxel."""
+
+def place_of(region: Region) -> str:
+    return f"{_triple(region['centre_lps_mm'], ' mm', 0)}, {region['size_mm']:.0f} mm across"
+
+
+def tolerances_of(figures: Metrics) -> dict[str, float]:
+    return all_tolerances(figures.get("tolerances", {}), figures["largest_voxel_mm"])
+
+
+def structure_cells(row: StructureMatch, figures: Metrics) -> list[ReportRow]:
+    """One for each of `STRUCTURE_COLUMNS`, with no value where there is none."""
+    limits, is_evidence = tolerances_of(figures), not row.get("is_guiding")
+    drawn = f"; drawn on the fixed scan {row['fixed_ml']:.2f} ml" if "fixed_ml" in row else ""
+    dice, surface = ReportRow("Dice", ""), ReportRow("surface distance", "")
+    if "dice" in row:
+        is_within = row["dice"] >= limits["dice"] if is_evidence else None
+        dice = ReportRow(dice.what, f"{row['dice']:.3f}", f"at least {limits['dice']:g}", is_within)
+    if "mean_surface_mm" in row:
+        value = f"mean {row['mean_surface_mm']:.2f} mm, 95% within {row['surface_95_mm']:.2f} mm"
+        value += f", largest {row['largest_surface_mm']:.1f} mm" if "largest_surface_mm" in row else ""
+        is_within = row["mean_surface_mm"] <= limits["surface_mm"] and row["surface_95_mm"] <= limits["surface_95_mm"]
+        tolerance = f"mean {limits['surface_mm']:g} mm, 95% within {limits['surface_95_mm']:g} mm"
+        surface = ReportRow(surface.what, value, tolerance, is_within if is_evidence else None)
+    return [
+        ReportRow("volume", f"{row['moving_ml']:.2f} ml before, {row['carried_ml']:.2f} ml after{drawn}"),
+        dice,
+        surface,
+        ReportRow("local volume ratio", " to ".join(f"{end:.2f}" for end in row.get("jacobian_range", ()))),
+    ]
+
+
+def overall_rows(figures: Metrics) -> Iterator[ReportRow]:
+    """Without the places and the structures."""
+    limits = tolerances_of(figures)
+
+    def distance(what: str, summary: Distances | None, is_judged: bool = False, note: str = "") -> Iterator[ReportRow]:
         if summary:
             value = f"mean {summary['mean']:.2f} mm, largest {summary['max']:.2f} mm{note}"
-            is_within = (summary["mean"] if judged == "mean" else summary["max"]) <= voxel_mm
-            tolerance = f"{judged} within the largest voxel, {voxel_mm:.1f} mm"
-            yield ReportRow(what, value, tolerance, is_within) if judged else ReportRow(what, value)
+            is_within = summary["mean"] <= limits["mean_mm"] and summary["max"] <= limits["largest_mm"]
+            tolerance = f"mean {limits['mean_mm']:.1f} mm, largest {limits['largest_mm']:.1f} mm"
+            yield ReportRow(what, value, tolerance, is_within) if is_judged else ReportRow(what, value)
 
     if figures["guided_by"]:
         yield ReportRow("Guided by", ", ".join(figures["guided_by"]))
-    for number, region in enumerate(figures.get("regions", ()), 1):
-        place = f"{_triple(region['centre_lps_mm'], ' mm', 0)}, {region['size_mm']:.0f} mm across"
-        yield ReportRow(f"Place to distrust {number}", f"{place}. {region['reason']}")
     if landmarks := figures.get("landmarks_mm"):
         each = landmarks["each"]
         yield from distance(
-            f"Landmark error, {len(each)} pairs", landmarks, "mean", f" (pair {each.index(max(each)) + 1})"
+            f"Landmark error, {len(each)} pairs", landmarks, True, f" (pair {each.index(max(each)) + 1})"
         )
         yield from distance("Landmark error before", figures.get("landmarks_before_mm"))
-    for row in figures.get("structures", ()):
-        yield ReportRow(f"{row['name']}: Dice", f"{row['dice']:.3f}", f"{_DICE} to 0.9, by size", row["dice"] >= _DICE)
-        if "mean_surface_mm" in row:
-            value = f"mean {row['mean_surface_mm']:.2f} mm, 95% within {row['surface_95_mm']:.2f} mm"
-            yield ReportRow(
-                f"{row['name']}: surface distance", value, "mean 2 to 3 mm", row["mean_surface_mm"] <= _SURFACE_MM
-            )
-        volumes = (
-            f"fixed {row['fixed_ml']:.2f} ml; moving {row['moving_ml']:.2f} ml, carried {row['carried_ml']:.2f} ml"
-        )
-        yield ReportRow(f"{row['name']}: volume", volumes)
-    yield from distance("Inverse consistency", figures.get("inverse_consistency_mm"), "mean")
+    yield from distance("Inverse consistency", figures.get("inverse_consistency_mm"), True)
     if jacobian := figures.get("jacobian"):
         yield ReportRow(
             "Folded voxels within layers" if jacobian.get("within_layers") else "Folded voxels",
@@ -59,7 +89,7 @@ def report_rows(figures: Metrics) -> Iterator[ReportRow]:
         )
         yield ReportRow("Local volume ratio", f"{jacobian['min']:.2f} to {jacobian['max']:.2f}")
     yield from distance("Deformation", figures.get("deformation_mm"))
-    yield from distance("Residual of the inverse", figures.get("inverse_residual_mm"), "all")
+    yield from distance("Error in carrying a point there and back", figures.get("inverse_residual_mm"), True)
     overlap, linear = figures["overlap"], figures["linear"]
     yield ReportRow(
         "Overlap", f"{overlap['of_fixed']:.0%} of the fixed anatomy, {overlap['of_moving']:.0%} of the moving"

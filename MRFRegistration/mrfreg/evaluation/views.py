@@ -8,11 +8,13 @@ import numpy as np
 from mrfreg.evaluation.uncertainty import uncertainty
 from mrfreg.image.box_filter import box_mean
 from mrfreg.image.grid import Grid, Image, map_points
+from mrfreg.image.kinds import AIR_HU, Kind
 from mrfreg.image.scan import Scan
 from mrfreg.runtime.arrays import Array
-from mrfreg.transforms.resample import resample
+from mrfreg.transforms.resample import resample, resample_volume
 from mrfreg.transforms.transform import Transform
 
+SOFT_TISSUE_HU = -160, 240
 _TILES, _GRID_LINES = 6, 20
 
 
@@ -24,14 +26,16 @@ class Views:
     moving_scan: Scan
     transform: Transform
     grid: Grid
+    originals: tuple[Image | None, Image | None] = (None, None)
+    """One that is given, and is a CT, is shown in a soft-tissue window."""
 
     @cached_property
     def fixed(self) -> Array:
-        return self._pulled(self.fixed_scan, Transform())
+        return self._pulled(self.fixed_scan, Transform(), self.originals[0])
 
     @cached_property
     def moving(self) -> Array:
-        return self._pulled(self.moving_scan, self.transform)
+        return self._pulled(self.moving_scan, self.transform, self.originals[1])
 
     def checkerboard(self) -> Array:
         tile_mm = self.fixed_scan.size_mm / _TILES
@@ -58,7 +62,7 @@ class Views:
             slope * np.gradient(steepness, float(spacing_mm[axis]), axis=axis)
             for slope, axis in zip(slopes, axes, strict=True)
         )
-        return np.asarray(_changes(np.asarray(along) > 0) & (steepness > 0.2 * np.percentile(steepness, 99)))
+        return np.asarray(changes(np.asarray(along) > 0) & (steepness > 0.2 * np.percentile(steepness, 99)))
 
     def deformation_grid(self) -> Array:
         """True on the lines of a regular grid, as the deformation bends it. The linear part is left out."""
@@ -66,7 +70,7 @@ class Views:
         position = map_points(self.fixed_scan.grid.inverse, self.grid.points() + bent.displacement(self.grid))
         cells = np.floor(position * self.fixed_scan.grid.spacing_mm / (self.fixed_scan.size_mm / _GRID_LINES))
         return np.asarray(
-            np.any([_changes(cells[..., axis]) for axis in np.flatnonzero(self.grid.non_singleton_axes)], 0)
+            np.any([changes(cells[..., axis]) for axis in np.flatnonzero(self.grid.non_singleton_axes)], 0)
         )
 
     def jacobian(self) -> Array:
@@ -75,22 +79,23 @@ class Views:
     def uncertainty(self) -> Array:
         return uncertainty(self.fixed_scan, self.moving_scan, self.transform, self.grid).values
 
-    def _pulled(self, scan: Scan, transform: Transform) -> Array:
+    def _pulled(self, scan: Scan, transform: Transform, original: Image | None) -> Array:
+        if original and original.kind is Kind.CT:
+            units = np.nan_to_num(resample_volume(original, transform, self.grid).values.astype(np.float32), nan=AIR_HU)
+            return np.asarray(np.clip((units - SOFT_TISSUE_HU[0]) / np.ptp(SOFT_TISSUE_HU), 0, 1), np.float32)
         return resample(Image(scan.values, scan.grid), transform, self.grid).values
 
 
-def central_slices(fixed: Scan, moving: Scan, transform: Transform, pixels: int = 320) -> list[Grid]:
-    """Up to three orthogonal slices of the fixed scan, through the middle of what both scans show."""
-    points = fixed.anatomy_points
-    shared = points[moving.grid.contains(transform.to_moving(points))]
-    whole = fixed.grid.respaced(fixed.grid.extent_mm.max() / pixels)
-    middle = map_points(whole.inverse, (shared if len(shared) else points).mean(0))
+def slices_through(grid: Grid, centre: Array, pixels: int) -> list[Grid]:
+    """Up to three orthogonal slices of a grid through a world point, with square pixels."""
+    whole = grid.respaced(grid.extent_mm.max() / pixels)
     if whole.is_flat:
         return [whole]
+    middle = np.clip(map_points(whole.inverse, centre), 0, np.array(whole.shape) - 1)
     return [whole.window(across * middle, np.where(across, 1, whole.shape)) for across in np.eye(3, dtype=bool)]
 
 
-def _changes(values: Array) -> Array:
+def changes(values: Array) -> Array:
     """True where a value differs from the one before it along any axis."""
     before = [values.take(np.maximum(np.arange(count) - 1, 0), axis) for axis, count in enumerate(values.shape)]
     return np.asarray((np.array(before) != values).any(0))

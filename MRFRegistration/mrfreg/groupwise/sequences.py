@@ -6,12 +6,15 @@ import numpy as np
 
 from mrfreg.config.settings import Settings
 from mrfreg.errors import InputError
+from mrfreg.evaluation.pictures import Pictures
+from mrfreg.evaluation.sequence_report import FrameFigures, sequence_page, worst_frame
 from mrfreg.groupwise.congealing import congeal
 from mrfreg.groupwise.members import MOST_MEMBERS, LazyList
 from mrfreg.groupwise.transform_store import TransformStore
 from mrfreg.image.grid import Grid, Image, map_points
 from mrfreg.registration import pipeline
 from mrfreg.registration.inputs import Inputs
+from mrfreg.registration.preparation import prepare
 from mrfreg.runtime.pool import Pool
 from mrfreg.runtime.progress import Progress
 from mrfreg.transforms.resample import labels_at
@@ -28,6 +31,21 @@ class Motion:
     grid: Grid
     dimension: int
     mean: Image | None = None
+
+    def report(self, reference: int | None, pool: Pool, progress: Progress) -> tuple[str, int]:
+        """The page, and the number of the worst frame."""
+        fixed = self.mean if reference is None else self.frames[reference]
+        assert fixed
+        tasks = ((fixed, None if n == reference else self.frames[n], one) for n, one in enumerate(self.transforms))
+        figures = []
+        for found in pool.map(_figures, tasks):
+            figures.append(found)
+            progress.part(0, 1, "Checking the frames").report(len(figures) / len(self.frames))
+        worst, pictures = worst_frame(figures, self.doubts), None
+        if figures[worst]:
+            scans = prepare(fixed, "reference"), prepare(self.frames[worst], "frame")
+            pictures = Pictures((fixed, self.frames[worst]), scans, self.transforms[worst], Transform())
+        return sequence_page(figures, self.doubts, pictures), worst
 
     def resample_labels(self, labels: Image, drawn_on: int, number: int) -> Image:
         """A label map of one frame on the grid of another, in one step."""
@@ -84,3 +102,9 @@ def _to_frame(fixed: Image, frame: Image | None, settings: Settings) -> tuple[Tr
         return Transform(), ("It is blank, so it was left where it is.",)
     outcome = pipeline.register(Inputs(fixed, frame), settings)
     return outcome.transform, outcome.doubts
+
+
+def _figures(fixed: Image, frame: Image | None, transform: Transform) -> FrameFigures | None:
+    if frame is None or not np.nanmin(frame.values) < np.nanmax(frame.values):
+        return None
+    return FrameFigures.of(prepare(fixed, "reference"), prepare(frame, "frame"), transform)

@@ -67,6 +67,11 @@ class Segment:
     """The rest of what Slicer keeps of a segment, such as its ID and the Tags that hold its terminology."""
 
 
+def plain_name(name: str) -> str:
+    """Names match whatever their case and spacing."""
+    return " ".join(name.casefold().split())
+
+
 def segments_of(labels: Image) -> list[Segment]:
     """One for each value of a label map."""
     values = np.unique(labels.values[np.nan_to_num(labels.values) != 0])

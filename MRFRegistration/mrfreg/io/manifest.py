@@ -17,7 +17,7 @@ _FILES_BESIDE = {
     "report.json": _PAIR,
     "batch.json": (*_PAIR, "batch.json"),
     "group.json": ("group.json", "scores.csv", "template.nrrd", "mean.*", "mean_before.*", "transforms/*.h5"),
-    "sequence.json": ("sequence.json", "mean.*", "transforms/*.h5", "labels/*", "warped/*"),
+    "sequence.json": ("sequence.json", "report.html", "mean.*", "transforms/*.h5", "labels/*", "warped/*"),
     "radiographs.json": ("radiographs.json", "transform.h5", "view*.png"),
 }
 """A folder of version 1, or one that was copied without its hidden files, is known by its index."""

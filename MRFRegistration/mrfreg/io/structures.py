@@ -1,16 +1,18 @@
 """Reads named structures in whichever format they come, or a plain label map in their place."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import SimpleITK as sitk
 
 from mrfreg.errors import InputError
 from mrfreg.image.grid import Grid, Image
 from mrfreg.image.kinds import Kind
-from mrfreg.image.segmentation import Segment, in_layers, segments_of
+from mrfreg.image.segmentation import Segment, in_layers, plain_name, segments_of
 from mrfreg.io import images, nrrd_header, seg_nrrd
 from mrfreg.io.identity import Identity
 from mrfreg.io.images import ImageSource, SeriesChoice, Volume
@@ -78,6 +80,23 @@ def read_regions(source: ImageSource, role: str, scan: Volume) -> Image:
     return as_label_map(found.segments, role, None if found.contours is None else scan.image.grid)
 
 
+def box_mask(corners: str | Sequence[float]) -> Image:
+    """From two opposite corners in LPS millimetres. For a picture, both may have the same S."""
+    try:
+        ends = np.array(re.split(r"[,;\s]+", corners.strip()) if isinstance(corners, str) else corners, float).reshape(
+            2, 3
+        )
+    except ValueError:
+        ends = np.zeros((2, 3))
+    sides = np.ptp(ends, axis=0)
+    if not (np.isfinite(ends).all() and sides[:2].all()):
+        raise InputError("A box is two opposite corners, as six numbers in millimetres: L,P,S,L,P,S.")
+    count, sides = 16, np.where(sides > 0, sides, 1.0)
+    matrix = np.diag([*sides / count, 1])
+    matrix[:3, 3] = ends.mean(0) - sides * (count - 1) / count / 2
+    return Image(np.ones((count,) * 3, np.uint8), Grid((count,) * 3, matrix[:, [2, 1, 0, 3]]))
+
+
 def read_label_map(source: ImageSource, role: str, scan: Grid | None = None) -> Image:
     """For labels that go on into an output, and must therefore all stay whole."""
     found = read_structures_or_volume(source, role, scan)
@@ -104,11 +123,6 @@ def split_names(source: ImageSource) -> tuple[ImageSource, list[str]]:
         if parts[0] and Path("#".join(parts[:count])).exists():
             return Path("#".join(parts[:count])), parts[count:]
     return source, []
-
-
-def plain_name(name: str) -> str:
-    """Names match whatever their case and spacing."""
-    return " ".join(name.casefold().split())
 
 
 def _read_dicom(path: Path, role: str, scan: Grid | None) -> Segmentation:

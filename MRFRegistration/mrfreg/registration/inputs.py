@@ -7,6 +7,7 @@ import numpy as np
 
 from mrfreg.errors import InputError
 from mrfreg.image.grid import Image
+from mrfreg.registration.constraints.contours import GUIDING_CONTOUR, MOST_CONTOURS, Contours
 from mrfreg.registration.constraints.landmarks import PointPairs
 from mrfreg.registration.constraints.prior import Prior
 from mrfreg.transforms.transform import Transform
@@ -38,6 +39,7 @@ class Inputs:
     initial: Transform | None = None
     points: PointPairs | None = None
     prior: Prior | None = None
+    contours: Contours | None = None
 
     @property
     def guidance(self) -> list[str]:
@@ -49,18 +51,19 @@ class Inputs:
             given.append("a learned prior")
         if self.points:
             given.append(f"steering point pairs ({len(self.points.fixed)})")
-        return given
+        return given + [f"{GUIDING_CONTOUR}{pair.name}" for pair in (self.contours.pairs if self.contours else ())]
 
     def check_model(self, model: str) -> None:
         if self.layers and model == "bspline":
             raise InputError("A B-spline cannot slide: with a map of layers, choose the model mesh.")
-        if model == "mesh" and (self.points or self.rigid or self.stiffness_map or self.prior):
-            raise InputError("The mesh model takes no steering points, rigid regions, stiffness map or prior.")
+        if model == "mesh" and (self.points or self.contours or self.rigid or self.stiffness_map or self.prior):
+            raise InputError("The mesh model takes no points, contours, rigid regions, stiffness map or prior.")
+        if self.contours and len(self.contours.pairs) > MOST_CONTOURS:
+            raise InputError(f"At most {MOST_CONTOURS} structures can guide a registration: choose some.")
 
     def swapped(self) -> "Inputs":
         """For registering the other way round. What describes the fixed scan's tissue is left behind."""
         initial = Transform(np.linalg.inv(self.initial.matrix)) if self.initial else None
         masks = self.moving_mask, self.fixed_mask, self.moving_ignore, self.fixed_ignore
-        return Inputs(
-            self.moving, self.fixed, *masks, initial=initial, points=self.points.swapped() if self.points else None
-        )
+        points, contours = self.points and self.points.swapped(), self.contours and self.contours.swapped()
+        return Inputs(self.moving, self.fixed, *masks, initial=initial, points=points, contours=contours)

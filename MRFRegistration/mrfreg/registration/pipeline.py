@@ -9,6 +9,7 @@ from mrfreg.evaluation import failure_checks
 from mrfreg.image.field_of_view import mask_blank_background
 from mrfreg.image.scan import Scan
 from mrfreg.registration import limits, warped_start
+from mrfreg.registration.constraints.contours import Contours
 from mrfreg.registration.constraints.landmarks import PointPairs
 from mrfreg.registration.constraints.prior import Prior
 from mrfreg.registration.constraints.tissue import Tissue
@@ -84,7 +85,9 @@ def register(
         latest.transform = transform
 
         if settings.deforms:
-            pair = cache.get("pair", _aligned_pair, scans, transform, inputs.points, tissue, inputs.prior)
+            pair = cache.get(
+                "pair", _aligned_pair, scans, transform, inputs.points, tissue, inputs.prior, inputs.contours
+            )
             plan, deforming = plan_for(pair, settings, cache), progress.part(_LINEAR_SHARE, 1)
             plan = replace(plan, settings=(used := limits.fitted(plan.settings, *scans, inputs.prior)))
             if settings.model == "mesh":
@@ -98,6 +101,7 @@ def register(
         fixed_grid = inputs.fixed.in_standard_order().grid
         transform = Transform(transform.matrix, folding.finished(transform.deformation, fixed_grid))
     doubts = [*doubts, *failure_checks.check_result(transform, scans, inputs.points, settings.subjects == "same")]
+    doubts += failure_checks.unmet_contours(transform, inputs.contours, scans)
     return Outcome((fixed.without_mask, moving.without_mask), transform, settings, tuple(doubts), used)
 
 
@@ -121,8 +125,8 @@ def _register_after_warp(
 def _checked_linear(
     scans: tuple[Scan, Scan], inputs: Inputs, settings: Settings, progress: Progress, cache: StageCache, name: str
 ) -> tuple[Transform, list[str]]:
-    linear = register_linear(scans, inputs.initial, inputs.points, settings, progress, cache, name)
-    is_vouched_for = bool(inputs.initial or inputs.points)
+    linear = register_linear(scans, inputs.initial, inputs.points, inputs.contours, settings, progress, cache, name)
+    is_vouched_for = bool(inputs.initial or inputs.points or inputs.contours)
     doubts = cache.get(
         f"{name} checks",
         failure_checks.check_linear,
@@ -135,9 +139,10 @@ def _checked_linear(
 
 
 def _aligned_pair(
-    scans: tuple[Scan, Scan], linear: Transform, points: PointPairs | None, tissue: Tissue, prior: Prior | None
-) -> Pair:
-    return Pair(*scans, linear.matrix, points, tissue, prior)
+    scans: tuple[Scan, Scan], linear: Transform, points: PointPairs | None, tissue: Tissue, prior: Prior | None,
+    contours: Contours | None,
+) -> Pair:  # fmt: skip
+    return Pair(*scans, linear.matrix, points, tissue, prior, contours)
 
 
 @dataclass

@@ -6,11 +6,13 @@ import numpy as np
 
 from mrfreg.image.grid import Grid, Image
 from mrfreg.image.kinds import Kind
+from mrfreg.registration.constraints.contours import Contours
 from mrfreg.registration.constraints.landmarks import PointPairs
 from mrfreg.registration.inputs import Inputs
 from mrfreg.transforms.composite import Step, chained
 from mrfreg.transforms.plain import PlainTransform
 from mrfreg.transforms.resample import resample_labels, resample_volume
+from mrfreg.transforms.segments import resample_contour
 from mrfreg.transforms.transform import Transform
 
 _MARGIN = 0.1
@@ -29,6 +31,10 @@ def pulled_through(inputs: Inputs, start: Transform) -> Inputs:
         moving_mask=inputs.moving_mask and resample_labels(inputs.moving_mask, start, grid),
         moving_ignore=inputs.moving_ignore and resample_labels(inputs.moving_ignore, start, grid),
         points=inputs.points and PointPairs(inputs.points.fixed, start.to_fixed(inputs.points.moving)),
+        contours=inputs.contours
+        and Contours(
+            [replace(one, moving=resample_contour(one.moving, start, fixed)) for one in inputs.contours.pairs]
+        ),
         initial=Transform(),
     )
 

@@ -53,12 +53,13 @@ def register_sequence(request: protocol.RegisterSequence, progress: Progress) ->
     frames, label_map = _lazy(request.frames), request.label_map
     reference = sequences.reference_frame(request.reference, len(frames))
     drawn_on = sequences.frame_of(label_map, request.drawn_on, reference, frames) if label_map else 0
-    motion = sequences.follow(frames, reference, request.settings, Pool(), progress)
+    motion = sequences.follow(frames, reference, request.settings, Pool(), progress.part(0, 0.85))
     return protocol.RegisteredSequence(
         [transform.plain() for transform in motion.transforms],
         [motion.resample_labels(label_map, drawn_on, n) for n in range(len(frames))] if label_map else [],
         [list(doubts) for doubts in motion.doubts],
         motion.mean,
+        *motion.report(reference, Pool(), progress.part(0.85, 1)),
     )
 
 

@@ -2,7 +2,7 @@
 
 from mrfreg.registration.stage_cache import StageCache
 from mrfreg.runtime.progress import Listener, Progress
-from mrfreg.worker import group_jobs, pair_jobs, protocol
+from mrfreg.worker import export_job, group_jobs, pair_jobs, protocol
 
 
 def run_job(request: object, listener: Listener, cache: StageCache) -> object:
@@ -13,6 +13,8 @@ def run_job(request: object, listener: Listener, cache: StageCache) -> object:
             return pair_jobs.make_outputs(request, cache)
         case protocol.Evaluate():
             return pair_jobs.evaluate(request, listener, cache)
+        case protocol.Export():
+            return export_job.export(request, listener, cache)
         case protocol.DrawView():
             return pair_jobs.draw_view(request, cache)
         case protocol.ApplyTransform():

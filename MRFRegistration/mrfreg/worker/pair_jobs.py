@@ -1,5 +1,6 @@
 """The worker's jobs on a pair of scans."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,15 +11,16 @@ from mrfreg.api.result import Result
 from mrfreg.config import presets
 from mrfreg.errors import InputError
 from mrfreg.evaluation import failure_checks, metrics
-from mrfreg.evaluation.report import Verdict
+from mrfreg.evaluation.structure_matches import LabelMaps, NamedStructure, Structures, as_contours
 from mrfreg.evaluation.views import Views
 from mrfreg.image.grid import Grid, Image, map_points
-from mrfreg.image.kinds import Kind
+from mrfreg.image.kinds import Kind, kind_of_values
 from mrfreg.image.scan import Scan
 from mrfreg.image.segmentation import Mask
 from mrfreg.io.priors import read_prior, write_prior
 from mrfreg.registration import pipeline
 from mrfreg.registration.constraints import prior_learning
+from mrfreg.registration.constraints.contours import Contours
 from mrfreg.registration.constraints.landmarks import PointPairs
 from mrfreg.registration.constraints.prior import Prior
 from mrfreg.registration.inputs import Inputs
@@ -31,6 +33,7 @@ from mrfreg.transforms.resample import resample_volume
 from mrfreg.transforms.segments import resample_contour
 from mrfreg.transforms.transform import Transform
 from mrfreg.worker import protocol
+from mrfreg.worker.exchange import digest
 
 _VIEW_VOXELS = 20_000_000
 
@@ -48,7 +51,9 @@ def warm_up(listener: Listener) -> None:
 def register(request: protocol.Register, listener: Listener, cache: StageCache) -> protocol.Registered:
     inputs = _inputs(request.scans, request.guidance, cache)
     outcome = pipeline.register(inputs, request.settings, listener, cache)
-    checks = replace(_checks(request.checks, inputs.guidance, inputs.layers), used=outcome.adapted)
+    checks = replace(
+        _checks(request.checks, inputs.guidance, request.guidance, outcome.transform), used=outcome.adapted
+    )
     return protocol.Registered(
         outcome.transform.plain(),
         _outputs(request.scans, outcome.transform, request.wanted),
@@ -63,18 +68,34 @@ def make_outputs(request: protocol.MakeOutputs, cache: StageCache) -> protocol.O
 
 
 def evaluate(request: protocol.Evaluate, listener: Listener, cache: StageCache) -> protocol.Evaluated:
+    result = result_of(request, listener, cache)
+    if request.report_folder:
+        result.save(request.report_folder, ["report"])
+    return protocol.Evaluated(list(result.doubts), result.figures)
+
+
+def result_of(request: protocol.Evaluate, listener: Listener, cache: StageCache) -> Result:
     scans, transform, reverse = _unmasked_scans(request.scans, cache), _transform(request.transform, cache), None
     if request.reverse_settings:
         swapped = _inputs(request.scans, request.guidance, cache).swapped()
         reverse = pipeline.register(swapped, request.reverse_settings, listener).transform
     doubts = failure_checks.check_foreign(*scans, transform) if request.doubts is None else request.doubts
-    checks = replace(_checks(request.checks, request.guided_by, request.guidance.layers, reverse), used=request.used)
-    verdict = Verdict(request.verdict.accepted, request.verdict.comment) if request.verdict else None
-    images = request.scans.fixed, request.scans.moving
-    result = Result(images, scans, transform, tuple(doubts), request.settings, checks, verdict)
-    if request.report_folder:
-        result.save(request.report_folder, ["report"])
-    return protocol.Evaluated(doubts, result.figures)
+    checks = replace(
+        _checks(request.checks, request.guided_by, request.guidance, transform), reverse=reverse, used=request.used
+    )
+    fixed, moving = (
+        replace(one, kind=kind_of_values(one.values)) for one in (request.scans.fixed, request.scans.moving)
+    )
+    return Result(
+        (fixed, moving),
+        scans,
+        transform,
+        tuple(doubts),
+        request.settings,
+        checks,
+        request.verdict,
+        identity=request.identity,
+    )
 
 
 def draw_view(request: protocol.DrawView, cache: StageCache) -> Image:
@@ -103,14 +124,14 @@ def apply_transform(request: protocol.ApplyTransform, cache: StageCache) -> prot
     else:
         points = transform.to_moving(points) if inverse else transform.to_fixed(points)
     return protocol.Transformable(
-        _resampled(image, inputs.kind, transform, grid_for(image), inverse) if image else None,
+        resampled(image, inputs.kind, transform, grid_for(image), inverse) if image else None,
         inputs.kind,
         [resample_contour(contour, transform, grid_for(contour), inverse) for contour in contours],
         points.tolist(),
     )
 
 
-def _resampled(image: Image, kind: str, transform: Transform, grid: Grid, inverse: bool = False) -> Image:
+def resampled(image: Image, kind: str, transform: Transform, grid: Grid, inverse: bool = False) -> Image:
     output_grids.check_memory(grid, image.values.itemsize)
     return resample_volume(replace(image, kind=Kind(kind)), transform, grid, inverse)
 
@@ -126,7 +147,7 @@ def _outputs(scans: protocol.Scans, transform: Transform, wanted: protocol.Wante
         field = Image(transform.displacement(scans.fixed.grid), scans.fixed.grid)
     if wanted.warped_grid:
         grid = output_grids.output_grid(wanted.warped_grid, scans.fixed.grid, scans.moving.grid, transform)
-        warped = _resampled(scans.moving, wanted.warped_kind, transform, grid)
+        warped = resampled(scans.moving, wanted.warped_kind, transform, grid)
     return protocol.Outputs(field, warped)
 
 
@@ -140,6 +161,7 @@ def _inputs(scans: protocol.Scans, guidance: protocol.Guidance, cache: StageCach
         initial=cache.get("initial", Transform.of, guidance.initial) if guidance.initial else None,
         points=cache.get("steering points", _point_pairs, guidance.points),
         prior=cache.get("prior", _read_prior, prior_file, written_at) if guidance.prior else None,
+        contours=_guiding(guidance.contours, cache),
     )
 
 
@@ -148,18 +170,35 @@ def _read_prior(path: Path, written_at: int | None) -> Prior:
     return read_prior(path)
 
 
-def _checks(
-    checks: protocol.Checks, guided_by: list[str], layers: Image | None, reverse: Transform | None = None
-) -> metrics.Checks:
-    structures = list[metrics.LabelMaps | metrics.NamedStructure]()
-    for one in checks.contours:
+def _guiding(contours: Sequence[protocol.Contours], cache: StageCache) -> Contours | None:
+    """The same object while the drawings are the same, so that the stages that use them are not redone."""
+
+    def made(digests: list[object]) -> Contours:
+        return as_contours(_structures(contours))
+
+    digests: list[object] = [(one.name, one.fixed and digest(one.fixed), digest(one.moving)) for one in contours]
+    return cache.get("contours", made, digests) if contours else None
+
+
+def _structures(contours: Sequence[protocol.Contours]) -> Structures:
+    structures = list[LabelMaps | NamedStructure]()
+    for one in contours:
         if not one.name:
-            structures.append(metrics.LabelMaps(one.fixed, one.moving))
-        elif (fixed := Mask.of(one.fixed.values, one.fixed.grid)) and (
-            moving := Mask.of(one.moving.values, one.moving.grid)
-        ):
-            structures.append(metrics.NamedStructure(one.name, fixed, moving))
-    return metrics.Checks(_point_pairs(checks.points), tuple(structures), reverse, tuple(guided_by), layers)
+            structures.append(LabelMaps(one.fixed, one.moving))
+        elif moving := Mask.of(one.moving.values, one.moving.grid):
+            fixed = Mask.of(one.fixed.values, one.fixed.grid) if one.fixed else None
+            structures.append(NamedStructure(one.name, fixed, moving))
+    return structures
+
+
+def _checks(
+    checks: protocol.Checks, guided_by: list[str], guidance: protocol.Guidance, transform: Transform
+) -> metrics.Checks:
+    return metrics.Checks(
+        _point_pairs(checks.points), _structures(checks.contours), None, tuple(guided_by), guidance.layers,
+        tolerances=checks.tolerances or {},
+        target=metrics.target_of(guidance.fixed_mask, guidance.moving_mask, transform),
+    )  # fmt: skip
 
 
 def _unmasked_scans(scans: protocol.Scans, cache: StageCache) -> tuple[Scan, Scan]:

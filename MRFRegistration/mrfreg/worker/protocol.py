@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 
 from mrfreg.config.settings import Settings
 from mrfreg.evaluation.metric_types import Metrics
+from mrfreg.evaluation.verdict import Verdict
 from mrfreg.image.grid import Image
 from mrfreg.image.kinds import Kind
 from mrfreg.transforms.plain import PlainTransform
@@ -51,14 +52,15 @@ class Guidance:
     initial: PlainTransform | None = None
     points: PointLists | None = None
     prior: str = ""
+    contours: "Sequence[Contours]" = ()
 
 
 @dataclass(frozen=True)
 class Contours:
-    """One named segment on both scans or, with no name, two label maps."""
+    """One named segment or, with no name, label maps. It may be drawn on the moving scan alone."""
 
     name: str
-    fixed: Image
+    fixed: Image | None
     moving: Image
 
 
@@ -66,6 +68,7 @@ class Contours:
 class Checks:
     points: PointLists | None = None
     contours: Sequence[Contours] = ()
+    tolerances: dict[str, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -80,12 +83,6 @@ class WantedOutputs:
 class Outputs:
     field: Image | None
     warped: Image | None
-
-
-@dataclass(frozen=True)
-class Verdict:
-    accepted: bool
-    comment: str
 
 
 # ---- Jobs on a pair
@@ -145,6 +142,52 @@ class Evaluate(Request[Evaluated]):
     report_folder: str | None
     used: dict[str, int | float | str]
     """The settings that the run adapted."""
+    identity: dict[str, str]
+    """For the report, if the user asked for it."""
+
+
+@dataclass(frozen=True)
+class Drawn:
+    name: str
+    colour: list[float]
+    mask: Image
+
+
+@dataclass(frozen=True)
+class Exported:
+    """One thing on the moving scan: segments, a volume, or points."""
+
+    segments: Sequence[Drawn] = ()
+    image: Image | None = None
+    kind: str = Kind.QUANTITY
+    dicom_files: Sequence[str] = ()
+    points: Points | None = None
+    labels: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class DicomScan:
+    files: Sequence[str]
+    corners: Points
+    """Where the volume that was loaded from them is seen."""
+
+
+@dataclass(frozen=True)
+class Written:
+    evaluated: Evaluated
+    names: list[str]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Export(Request[Written]):
+    """To a new folder. With the fixed and the moving scan's `dicom`, as DICOM."""
+
+    evaluation: Evaluate
+    folder: str
+    wanted: WantedOutputs
+    carried: Sequence[Exported]
+    dicom: Sequence[DicomScan]
 
 
 @dataclass(frozen=True)
@@ -277,6 +320,8 @@ class RegisteredSequence:
     label_maps: Sequence[Image]
     doubts: list[list[str]]
     mean: Image | None
+    report_page: str
+    worst_frame: int
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,6 @@ def test_a_request_comes_back_typed_and_its_list_of_images_is_read_only_on_use(t
 
 
 def test_the_worker_loads_without_the_packages_that_slicer_lacks():
-    lacking = "click", "contourpy", "gdcm", "h5py", "loky", "nibabel", "nrrd", "skimage", "tqdm"
+    lacking = "click", "gdcm", "loky", "nibabel", "skimage", "tqdm"
     done = commands.python(f"import sys; sys.modules.update(dict.fromkeys({lacking})); import mrfreg.worker.jobs")
     assert done.stderr == ""

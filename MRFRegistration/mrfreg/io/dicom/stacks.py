@@ -44,6 +44,16 @@ class Stack:
         with datasets.quiet():
             return Identity.of(self.header)
 
+    @property
+    def identifying_words(self) -> str:
+        """The patient and the series. They may go only in a report whose user asked for them."""
+        leads = {
+            "PatientName": "", "PatientID": "ID ", "PatientBirthDate": "born ", "Modality": "",
+            "SeriesNumber": "series ", "SeriesDescription": "", "StudyDate": "study of ",
+        }  # fmt: skip
+        with datasets.quiet():
+            return ", ".join(lead + text for key, lead in leads.items() if (text := datasets.text(self.header, key)))
+
     @staticmethod
     def of(frames: Sequence[Frame], role: str) -> "Stack":
         first, positions = frames[0], np.array([frame.position for frame in frames])

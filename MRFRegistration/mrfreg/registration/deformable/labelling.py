@@ -120,7 +120,7 @@ class LevelProblem:
         self._inertia = (self._smoothness + 1e-3) * (_ANCHOR / min(pair.fixed.size_mm, pair.moving.size_mm)) ** 2
         self._before: BSpline | None = None
         self._prior, self._trust = pair.prior, settings.prior_weight
-        self._springs = pair.springs(nodes, settings.point_weight, self._smoothness)
+        self._guides = pair.guides(nodes, spline, settings.point_weight, self._smoothness)
         self._local, self._bodies = pair.stiffness_at(nodes), pair.tissue.bodies(nodes, pair.matrix)
         if deformable.labels == "gradient":
             self._space: LabelSpace = GradientLabels(level.step_mm * np.arange(level.steps + 1), self._gradient)
@@ -161,8 +161,8 @@ class LevelProblem:
         return self._energy(spline, np.zeros((1, 3)), unary)(np.zeros(len(unary), np.int64))
 
     def _energy(self, spline: BSpline, vectors: Array, unary: Array) -> Energy:
-        if self._springs:
-            self._springs.add_costs(spline, vectors, unary)
+        for guide in self._guides:
+            guide.add_costs(spline, vectors, unary)
         if self._prior:
             self._prior.add_costs(spline, vectors, self._trust, unary)
         terms = self._prior.terms(spline, self._trust) if self._prior else self._smoothing(spline)
@@ -188,7 +188,7 @@ class LevelProblem:
         gradient = self.data_term.gradient(spline)
         if not self._regularizer.composes:
             membrane.add_gradient(spline.coefficients, spline.grid.spacing_mm, 2 * self._smoothness, 0, gradient)
-        if self._springs:
-            self._springs.add_gradient(spline, gradient)
+        for guide in self._guides:
+            guide.add_gradient(spline, gradient)
         gradient[~self._nodes.non_singleton_axes] = 0
         return gradient

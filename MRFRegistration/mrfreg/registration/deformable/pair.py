@@ -9,6 +9,7 @@ import numpy as np
 from mrfreg.image.grid import Grid, Image, map_points
 from mrfreg.image.sampling import Warp, warp
 from mrfreg.image.scan import Level, Scan, blur_to_match
+from mrfreg.registration.constraints.contours import ContourPull, Contours
 from mrfreg.registration.constraints.landmarks import PointPairs, Springs
 from mrfreg.registration.constraints.prior import Prior
 from mrfreg.registration.constraints.tissue import Tissue
@@ -28,6 +29,7 @@ class Pair:
     points: PointPairs | None = None
     tissue: Tissue = field(default_factory=Tissue)
     prior: Prior | None = None
+    contours: Contours | None = None
     trust: Image | None = None
     """On the fixed scan, it multiplies each voxel's part in a measure. It is 0 where tissue has changed."""
     held: Image | None = None
@@ -39,8 +41,9 @@ class Pair:
         points = self.fixed.anatomy_points
         covered = self.moving.grid.contains(map_points(self.matrix, points))
         points = points[covered] if covered.any() else points
-        steered = self.points.fixed if self.points else np.empty((0, 3))
-        return self.fixed.grid.around(np.concatenate([points, steered]), self.fixed.size_mm / 48)
+        steered = [self.points.fixed] if self.points else []
+        steered += [fixed.points for fixed, _ in self.contours.surfaces] if self.contours else []
+        return self.fixed.grid.around(np.concatenate([points, *steered]), self.fixed.size_mm / 48)
 
     def levels(self, grid: Grid, voxel_mm: float) -> tuple[Level, Level]:
         """The fixed scan on `grid`, and the moving scan. Each is as blurred as the other's thick slices are."""
@@ -55,8 +58,14 @@ class Pair:
         maps = [Tissue(stiffness=one).stiffness_at(nodes) for one in (self.tissue.stiffness, self.held) if one]
         return np.prod(np.array(maps), 0) if maps else None
 
-    def springs(self, nodes: Grid, weight: float, smoothness: float) -> Springs | None:
-        return Springs(self.points, self.matrix, nodes, weight, smoothness) if self.points else None
+    def guides(self, nodes: Grid, start: BSpline, weight: float, smoothness: float) -> list[Springs | ContourPull]:
+        """The user's points and contours, as forces on the `nodes`."""
+        found = list[Springs | ContourPull]()
+        if self.points:
+            found.append(Springs(self.points, self.matrix, nodes, weight, smoothness))
+        for surfaces in self.contours.surfaces if self.contours else ():
+            found.append(ContourPull(*surfaces, self.matrix, nodes, start, weight, smoothness))
+        return found
 
     def pull(self, moving: Level, grid: Grid, displacement: Array, **more: Any) -> Array:
         """The moving level at the voxels of `grid`, displaced. `more` may give `warp` a `gradient` to fill."""

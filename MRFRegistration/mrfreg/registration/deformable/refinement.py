@@ -73,8 +73,8 @@ class _Objective:
         )
         self._local, self._bodies = pair.stiffness_at(spline.grid), pair.tissue.bodies(spline.grid, pair.matrix)
         of_bending = float(polish.bending_mm / spline.grid.spacing_mm[grid.non_singleton_axes].mean()) ** 2
-        self._springs = pair.springs(
-            spline.grid, settings.point_weight, settings.stiffness * (polish.smoothness + of_bending)
+        self._guides = pair.guides(
+            spline.grid, spline, settings.point_weight, settings.stiffness * (polish.smoothness + of_bending)
         )
         self._settings, self._spacing_mm, self._flat = settings, spline.grid.spacing_mm, ~spline.grid.non_singleton_axes
 
@@ -90,8 +90,7 @@ class _Objective:
         cost += jacobian.add_gradient(*state, _FOLD_WEIGHT, stiffness * polish.incompressibility, gradient)
         if polish.bending_mm:
             cost += bending.add_gradient(*state, stiffness * polish.bending_mm**2, gradient, self._local)
-        if self._springs:
-            cost += self._springs.add_gradient(spline, gradient)
+        cost += sum(guide.add_gradient(spline, gradient) for guide in self._guides)
         if self._bodies:
             self._bodies.share(gradient)
         gradient[self._flat] = 0

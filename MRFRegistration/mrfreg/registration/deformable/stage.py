@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from mrfreg.config.settings import PolishSettings, Settings
-from mrfreg.image.grid import Image
+from mrfreg.image.grid import Image, map_points
 from mrfreg.registration.deformable import adaptation, changed_tissue, labelling, mesh_crf, refinement, sliding
 from mrfreg.registration.deformable.comparison import Comparison
 from mrfreg.registration.deformable.pair import Pair
@@ -40,7 +40,7 @@ def plan_for(pair: Pair, settings: Settings, cache: StageCache) -> Plan:
         found = cache.get("survey", survey, pair, deformable.first_grid_mm, deformable.widenings)
         settings = adaptation.widened(settings, found)
         if settings.caution:
-            settings = adaptation.adapt_regularization(settings, found, coarsens=not pair.points)
+            settings = adaptation.adapt_regularization(settings, found, coarsens=not (pair.points or pair.contours))
     plan = Plan(pair, settings, found)
     if settings.model != "bspline":
         return plan
@@ -51,7 +51,11 @@ def _holding(pair: Pair, found: Survey | None, finds_changes: bool, voxel_mm: fl
     """What the user ignores, and what has changed, keep their size and move with their surroundings."""
     spline, changes = found.spline if found else None, list[Image | None]()
     if finds_changes:
-        changes.append(changed_tissue.replaced_tissue(Comparison.of(pair, spline, voxel_mm)))
+        changes.append(replaced := changed_tissue.replaced_tissue(Comparison.of(pair, spline, voxel_mm)))
+        if replaced and pair.contours:  # the user has said what corresponds there, as for a bladder that has filled
+            index = np.argwhere(replaced.values)
+            points = map_points(replaced.grid.matrix, index)
+            replaced.values[*index[pair.contours.are_near(points, Transform(pair.matrix, spline), 3 * voxel_mm)].T] = 0
     grid = pair.region.respaced(np.maximum(voxel_mm, pair.fixed.grid.spacing_mm))
     for ignored, transform in zip(pair.tissue.ignored, (Transform(), Transform(pair.matrix, spline)), strict=True):
         if ignored:
@@ -66,7 +70,7 @@ def fit_bspline(plan: Plan, progress: Progress, cache: StageCache) -> BSpline | 
     pair, settings = plan.pair, plan.settings
     progress = replace(progress, as_transform=partial(Transform, pair.matrix))
     share = 0.25 if settings.polish.levels else 1.0
-    labelling_progress = progress.part(0, share, "Labelling")
+    labelling_progress = progress.part(0, share, "Coarse match")
     labelling_settings = replace(settings, polish=PolishSettings())  # a change to the refinement must not redo this
     spline = cache.get("labelling", labelling.label_control_points, pair, labelling_settings, labelling_progress)
     if spline and not settings.polish.levels and (bodies := pair.tissue.bodies(spline.grid, pair.matrix)):
@@ -74,8 +78,10 @@ def fit_bspline(plan: Plan, progress: Progress, cache: StageCache) -> BSpline | 
         bodies.straighten(spline)
     labelling_progress.report(1, spline)
     artefacts = adaptation.stillness(plan.survey) if plan.survey and plan.finds_changes else 0.0
-    spline = refinement.refine(pair, spline, settings, progress.part(share, 1, "Polishing"), artefacts)
-    is_guided = pair.points or pair.prior or pair.tissue.rigid  # the user knows more than the images show
+    spline = refinement.refine(pair, spline, settings, progress.part(share, 1, "Fine match"), artefacts)
+    is_guided = (
+        pair.points or pair.contours or pair.prior or pair.tissue.rigid
+    )  # the user knows more than the images show
     if spline and plan.survey and settings.caution and not is_guided:
         kept = adaptation.kept_share(spline, plan.survey, settings.caution)
         return BSpline(spline.grid, spline.coefficients * np.float32(kept))
@@ -85,6 +91,6 @@ def fit_bspline(plan: Plan, progress: Progress, cache: StageCache) -> BSpline | 
 def fit_mesh(plan: Plan, layers: Image | None, progress: Progress) -> DisplacementField:
     """`layers` numbers the regions of the fixed scan that may slide past one another."""
     pair, settings = plan.pair, plan.settings
-    guess = sliding.first_guess(pair, layers, settings, progress.part(0, 0.2, "Labelling"))
+    guess = sliding.first_guess(pair, layers, settings, progress.part(0, 0.2, "Coarse match"))
     mesh = mesh_crf.label_vertices(pair, layers, guess, settings, progress.part(0.2, 1, "Mesh"))
     return mesh.field(pair.fixed.grid, layers)

@@ -1,12 +1,12 @@
 """The linear stage's steps: search all poses, choose the starts, align the whole scans, then within a small mask."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from mrfreg.config.settings import LinearSettings, Settings
 from mrfreg.image.scan import Scan
+from mrfreg.registration.constraints.contours import Contours
 from mrfreg.registration.constraints.landmarks import PointPairs
 from mrfreg.registration.linear import alignment, headers, start
 from mrfreg.registration.linear.search import Search
@@ -39,13 +39,13 @@ class LinearResult:
 
 
 def register_linear(
-    scans: tuple[Scan, Scan], initial: Transform | None, points: PointPairs | None, settings: Settings,
-    progress: Progress, cache: StageCache, name: str = "linear",
+    scans: tuple[Scan, Scan], initial: Transform | None, points: PointPairs | None, contours: Contours | None,
+    settings: Settings, progress: Progress, cache: StageCache, name: str = "linear",
 ) -> LinearResult:  # fmt: skip
     """`name` keeps the results apart in the `cache`, if one run has two linear stages."""
     linear = replace(settings.linear, model=settings.linear_model)
     is_global, may_turn = linear.search == "global" and linear.model != "none", linear.model != "translation"
-    point_weight = settings.point_weight if points else 0.0
+    point_weight = settings.point_weight if points or contours else 0.0
     if settings.deforms:
         point_weight *= _POINT_WEIGHT_BEFORE_DEFORMING
     searching = progress.part(0, 0.6, "Finding the start")
@@ -60,6 +60,7 @@ def register_linear(
         candidates,
         initial,
         points,
+        contours,
         point_weight,
         linear,
         settings.subjects == "same",
@@ -73,14 +74,18 @@ def find_candidates(search: Search, is_global: bool, may_turn: bool, progress: P
 
 def fit_pose(
     scans: tuple[Scan, Scan], candidates: Candidates, initial: Transform | None, points: PointPairs | None,
-    point_weight: float, settings: LinearSettings, is_one_subject: bool, progress: Progress,
+    contours: Contours | None, point_weight: float, settings: LinearSettings, is_one_subject: bool, progress: Progress,
 ) -> LinearResult:  # fmt: skip
     search = candidates.search
     starts = initial.matrix[None] if initial else start.choose(candidates.poses, search.headers, points, settings.model)
     progress.report(0, starts[0])
-    steering = partial(points.pose_costs, weight=point_weight) if points else None
+    guides = [guide for guide in (points, contours) if guide]
+    steering = (lambda poses: np.sum([one.pose_costs(poses, point_weight) for one in guides], 0)) if guides else None
+    if contours:  # of the search's poses, those that they clearly favour
+        costs = contours.pose_costs(starts, 1.0)
+        starts = starts[costs < 2 * costs.min()]
     poses = starts if initial and search.is_masked else alignment.align(search, starts, settings, progress, steering)
-    is_searched = len(candidates.poses) > 0 and not initial and not points
+    is_searched = len(candidates.poses) > 0 and not initial and not guides
     if is_searched and is_one_subject and (near := headers.respected(search, poses[0], settings)) is not None:
         poses = np.concatenate([near[None], poses])
     whole = LinearResult(Transform(poses[0]), search, poses[0], np.concatenate([poses[1:], candidates.poses]))

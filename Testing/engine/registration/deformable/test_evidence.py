@@ -85,7 +85,9 @@ def test_the_reach_grows_for_a_deep_breath_and_the_record_says_so():
 @pytest.mark.parametrize("contrast", ["ct", "t1"])
 def test_a_slight_change_of_stiffness_moves_the_result_slightly(contrast):
     scans, points = (scan(STILL, contrast), scan(WARPED, "t1")), STILL.landmarks()[0]
-    first, second = (mrfreg.register(*map(itk, scans), settings={"stiffness": one}).to_moving(points) for one in (1, 1.001))
+    first, second = (
+        mrfreg.register(*map(itk, scans), settings={"stiffness": one}).to_moving(points) for one in (1, 1.001)
+    )
     assert np.linalg.norm(first - second, axis=1).mean() < 0.1
 
 
