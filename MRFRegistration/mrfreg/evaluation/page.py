@@ -21,14 +21,15 @@ td, th { text-align: left; padding: .12em .5em .12em 0; border-bottom: 1px solid
   overflow-wrap: break-word }
 figure { margin: 0 0 .4em } img { max-width: 100%; display: block }
 .places { display: grid; grid-template-columns: repeat(3, 1fr); gap: 0 .6em } .places img { width: 100% }
-.signature { display: grid; grid-template-columns: 2fr 2fr 1fr; gap: .3em 1em }
+.signature { display: grid; grid-template-columns: 3fr 4fr 3fr 2fr 3fr; gap: 0 1em }
+.figures { columns: 2; column-gap: 1.5em } .figures p { margin: 0; border-bottom: 1px solid #ddd; break-inside: avoid }
 .signature p { border-bottom: 1px solid #888; min-height: 2.6em; margin: 0 } .signature small { display: block }
 .sound, .doubt, .notice { padding: .35em .8em; border-left: .4em solid; white-space: pre-wrap }
 .sound { background: #e9f5ea; border-color: #2d7a36 } .doubt { background: #fdecea; border-color: #b3261e }
 .notice { background: #fff6dd; border-color: #b88300 } .outside { color: #b3261e; font-weight: 600 }
 @media print {
-  body { font-size: 8pt; margin: 0; padding: 0; max-width: none } details:not([open]) { display: none }
-  .slices img { max-height: 42mm }
+  body { font-size: 7.5pt; line-height: 1.25; margin: 0; padding: 0; max-width: none }
+  details:not([open]) { display: none } .slices img { max-height: 44mm } .places img { max-width: 52mm }
 }
 """
 
@@ -56,9 +57,9 @@ def figure(picture: Picture.Image, caption: str, style: str = "slices") -> str:
     return f'<figure class="{style}"><img alt="" src="{source}"><figcaption>{escape(caption)}</figcaption></figure>'
 
 
-def cell(row: ReportRow) -> str:
+def marked(row: ReportRow) -> str:
     """A figure that is out of tolerance says so in words too, for a page that is printed in grey."""
-    return f'<td class="outside">{escape(row.value)} (outside)' if row.within is False else f"<td>{escape(row.value)}"
+    return f'<span class="outside">{escape(row.value)}: outside</span>' if row.within is False else escape(row.value)
 
 
 def table(headings: Iterable[str], rows: Iterable[str]) -> str:

@@ -18,7 +18,7 @@ from mrfreg import __version__
 from mrfreg.config.settings import Settings
 from mrfreg.evaluation import report_rows
 from mrfreg.evaluation.metric_types import Metrics
-from mrfreg.evaluation.page import banner, cell, figure, folded, page, table
+from mrfreg.evaluation.page import banner, figure, folded, marked, page, table
 from mrfreg.evaluation.pictures import Pictures
 from mrfreg.evaluation.verdict import ACCURACY_LEVELS, Verdict
 from mrfreg.evaluation.views import SOFT_TISSUE_HU
@@ -149,7 +149,7 @@ class Report:
         rows = (
             f"<td>{escape(one['name'])}"
             + f"<br><small>It {report_rows.GUIDING}.</small>" * one.get("is_guiding", False)
-            + "".join(map(cell, report_rows.structure_cells(one, self.figures)))
+            + "".join(f"<td>{marked(cell)}" for cell in report_rows.structure_cells(one, self.figures))
             for one in structures
         )
         limits = "Tolerances: Dice {dice:g}; surface distance {surface_mm:g} mm, with 95% within {surface_95_mm:g} mm."
@@ -158,17 +158,18 @@ class Report:
 
     def _figures(self) -> str:
         rows = (
-            f"<td>{escape(row.what)}{cell(row)}<td>{escape(row.tolerance)}"
+            f"<p><b>{escape(row.what)}:</b> {marked(row)}"
+            + f" <small>(tolerance: {escape(row.tolerance)})</small>" * bool(row.tolerance)
             for row in report_rows.overall_rows(self.figures)
         )
-        return f"<h2>Figures</h2>{table(('Check', 'Result', 'Tolerance'), rows)}"
+        return f'<h2>Figures</h2><div class="figures">{"".join(rows)}</div>'
 
     def _signature(self) -> str:
         verdict = self.verdict or Verdict(False)
         level = "" if verdict.level is None else ACCURACY_LEVELS[verdict.level]
         fields = {
-            "Intended use": verdict.intended_use, "Accuracy level (TG-132, 0 to 4)": level, "Date": verdict.date,
-            "Checked by": verdict.signer, "Signature": "",
+            "Intended use": verdict.intended_use, "Accuracy level (TG-132, 0 to 4)": level,
+            "Checked by": verdict.signer, "Date": verdict.date, "Signature": "",
         }  # fmt: skip
         boxes = "".join(f"<p><small>{what}</small>{escape(text)}</p>" for what, text in fields.items())
         names = zip(
