@@ -103,9 +103,12 @@ class qMRMLCheckableNodeComboBox(qMRMLNodeComboBox):
 
 class ctkCollapsibleButton(QtWidgets.QGroupBox):
     CALLABLE = ()
+    contentsCollapsed = QtCore.Signal(bool)
 
     def _collapse(self, collapsed):
-        self._collapsed = collapsed
+        has_changed, self._collapsed = collapsed != self.collapsed, collapsed
+        if has_changed:
+            self.contentsCollapsed.emit(collapsed)
         self.setMaximumHeight(24 if collapsed else 16777215)
         self.setContentsMargins(0, 24 if collapsed else 18, 0, 0)
         self._retitle(self.__dict__.get("_text", ""))

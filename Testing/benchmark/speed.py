@@ -64,7 +64,7 @@ def tweak(folder, names, runs):
             fresh = np.median([run_register(case, scratch)[1] for _ in range(3)])
             user = scenes.User(application.Application(Path(scratch)))
             user.select(**{role: scenes.add_volume(read_image(case[role], role), role) for role in ("fixed", "moving")})
-            user.choose("preset", case.get("preset", "general").capitalize())
+            user.choose_preset(case.get("preset", "general"))
             user.do("apply")
             user.ui.live.checked = True
             rows = np.array([_timed_change(user, 1 + (number + 1) / 10) for number in range(runs)])

@@ -53,13 +53,14 @@ def test_fusion_from_dicom_to_the_planning_system_with_a_signed_report(user, tmp
     user.do("apply")
     assert not user.ui.check_section.collapsed
     assert "raised no doubt" in user.ui.summary.text
+    assert user.panel.state["outline"].GetParentTransformNode() == user.node("transform")
     user.do("focus_box")
     assert np.array(user.node("fixed_mask").GetCenter()) * (-1, -1, 1) == pytest.approx(phantom.TUMOUR_CENTRE, abs=4)
     assert not user.ui.doubts.text
     user.ui.signer.text, user.ui.intended_use.text = "<i>Physics</i>", "Outlining"
     user.choose("level", "1")
     user.press("accept_result")
-    assert not user.ui.export_section.collapsed
+    assert user.ui.check_section.collapsed and not user.ui.export_section.collapsed
     assert user.ui.as_dicom.currentText.startswith("DICOM")
     user.do("export_all", tmp_path / "out")
 
@@ -170,6 +171,12 @@ def test_a_nudge_moves_the_scan_as_it_is_shown_and_is_kept_without_registering(u
     assert (slicer.util.arrayFromVolume(user.node("warped")) != warped).mean() > 0.3
     assert (user.ui.run_b.currentText, "correction by hand" in user.ui.figures.text) == ("2: corrected by hand", True)
 
+    kept = scenes.to_moving(node)(points)
+    user.press("nudge_superior")
+    assert user.ui.correction.text.startswith("Moved by 2.0 mm")
+    user.do("undo_correction")
+    assert scenes.to_moving(node)(points) == pytest.approx(kept)
+
     user.ui.nudge_degrees.value = 3.0
     user.press("nudge_roll")
     turn = np.linalg.lstsq(*(one - one.mean(0) for one in (before, scenes.to_moving(node)(points))))[0]
@@ -189,7 +196,7 @@ def test_check_points_are_placed_in_the_module_and_the_largest_error_counts(user
         user.wait_for("Now click")
         assert not user.ui.reason.visible
         user.click_in_view(point + (miss_mm, 0, 0))
-        host.run_until(lambda: f"{number} pairs" in user.ui.figures.text)  # noqa: B023
+        host.run_until(lambda: f"{number} pair" in user.ui.figures.text)  # noqa: B023
     assert "mean 2.33 mm, largest 7.00 mm" in user.ui.figures.text
     assert user.ui.summary.text.startswith("Out of tolerance: Landmark error")
     assert user.ui.run_b.count == 1
@@ -203,6 +210,7 @@ def test_the_plain_panel_uses_a_clinicians_words_and_disables_what_does_not_appl
     user.do("apply")
     for section in slicer.util.findChildren(user.panel.form, className="ctkCollapsibleButton"):
         section.collapsed = False
+    user.ui.steer_section.collapsed = False
     shown = [
         one
         for kind in ("QLabel", "QPushButton", "QCheckBox")

@@ -334,7 +334,7 @@ def test_leaving_place_mode_ends_the_pairing(user):
     user.press("add_pair")
     user.app.logic.GetInteractionNode().SwitchToViewTransformMode()
     host.run_until(lambda: user.app.slices.GetForegroundOpacity() == 0.5)
-    assert not user.ui.status.visible
+    assert not user.ui.status.text
 
 
 def test_presets_save_and_load_exactly_and_the_command_line_matches(user, tmp_path):

@@ -270,7 +270,7 @@ def test_the_worker_warms_up_when_the_module_opens_and_ends_with_it(user):
     user.widget.enter()
     process, folder = user.worker.process_id, user.worker.folder
     host.run_until(lambda: not user.worker.is_busy)
-    assert not user.ui.status.visible
+    assert not user.ui.status.text
     user.widget.cleanup()
     assert not is_alive(process)
     assert not folder.exists()

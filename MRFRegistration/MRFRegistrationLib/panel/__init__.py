@@ -1,6 +1,7 @@
 """The module's panel: its sections, and how they follow the scene."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import slicer
@@ -52,6 +53,11 @@ class Panel:
         self.history, self.carrying = History(context, self.running, self.checking.show_view), Carrying(context)
         self.priors = Priors(context, self.running.changed)
         self.groups = Groups(context, self.running.when_installed)
+        context.display.contours = self.exporting.ticked
+        self._steps = self.ui.check_section, self.ui.steer_section, self.ui.export_section
+        for number, step in enumerate(self._steps):
+            context.on(step, "contentsCollapsed(bool)", partial(self._step_toggled, number), True)
+        context.on(self.ui.undo_correction, "clicked()", self.history.restore_latest)
         segment_events = slicer.vtkSegmentation.SegmentAdded, slicer.vtkSegmentation.SegmentRemoved
         moved = slicer.vtkMRMLTransformableNode.TransformModifiedEvent
         self._selected = Watch(
@@ -122,12 +128,18 @@ class Panel:
         finally:
             self.context.updating_widgets = False
 
+    def _step_toggled(self, number: int, is_collapsed: bool) -> None:
+        """One step is open at a time, which keeps it beside the status line."""
+        for step in () if is_collapsed else (*self._steps[:number], *self._steps[number + 1 :]):
+            step.collapsed = True
+
     def _finished(self) -> None:
         self.history.add()
         self.steering.hide_handles()
         self.nudging.hide_handles()
         self.exporting.suggest()
-        self.ui.check_section.collapsed = self.ui.check_section.collapsed and self.state["live"]
+        if not self.state["live"]:
+            self.ui.check_section.collapsed = False
         self.checking.show_view()
 
     def _input_modified(self) -> None:

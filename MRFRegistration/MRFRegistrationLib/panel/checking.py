@@ -178,7 +178,7 @@ def _summary(known: record.Record) -> tuple[str, bool]:
     if outside := [row.what for row in report_rows(known.figures) if row.within is False]:
         return _("Out of tolerance: {names}.").format(names="; ".join(outside)), True
     if known.figures.get("regions"):
-        return _("The checks raised no doubt of the whole. Click each of these places, and look at it."), False
+        return _("The result as a whole raised no doubt. Click each of these places, and look at it."), False
     return _("The checks raised no doubt, and found no place to distrust. Look at the views too."), False
 
 

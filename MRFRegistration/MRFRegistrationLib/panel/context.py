@@ -75,6 +75,7 @@ class Context:
 
     def say(self, message: str, warning: bool = False) -> None:
         show(self.ui.status, message, warning)
+        self.ui.status.visible = True  # or the controls below would jump under the pointer
 
     def start(
         self, request: protocol.Request[Reply], doing: str, done: Callable[[Reply], None],

@@ -1,5 +1,6 @@
 """What the slice views show. Inputs are never moved: a hidden twin of the moving volume is, on the same voxels."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from MRFRegistrationLib.panel import slice_views
 from MRFRegistrationLib.panel.state import State
 
 _TWIN, _PREVIEW, _PICTURE, _BENDING = "twin", "preview", "picture", "bending"
-_RING = "ring"
+_RING, _OUTLINE = "ring", "outline"
 _GRID_LINES = 20
 _COLOURS: dict[str, list[tuple[float, ...]]] = {
     "line_colours": [(1, 0.75, 0)] * 2,
@@ -33,6 +34,8 @@ _MAPS = {
 class Display:
     def __init__(self, state: State) -> None:
         self._state = state
+        self.contours: Callable[[], list[Node]] = list
+        """Gives the nodes on the moving scan whose outlines should follow it."""
 
     @property
     def shows_result(self) -> bool:
@@ -55,6 +58,27 @@ class Display:
         twin = self._twin()
         twin.SetAndObserveTransformNodeID(transform.GetID())
         self._show(self._state["fixed"], twin)
+        self._outline_under(transform)
+
+    def _outline_under(self, transform: Node) -> None:
+        """A hidden copy of the first segmentation, in magenta as in the report."""
+        drawn = [node for node in self.contours() if node.IsA("vtkMRMLSegmentationNode") and not space.parents(node)]
+        source = str([(node.GetID(), node.GetMTime(), node.GetSegmentation().GetMTime()) for node in drawn[:1]])
+        if self._state[_OUTLINE] is not None and self._state[_OUTLINE].GetAttribute("source") != source:
+            slicer.mrmlScene.RemoveNode(self._state[_OUTLINE])
+        if drawn and self._state[_OUTLINE] is None:
+            copy = self._helper(_OUTLINE, "vtkMRMLSegmentationNode", f"{drawn[0].GetName()}, registered")
+            copy.SetAttribute("source", source)
+            copy.GetSegmentation().DeepCopy(drawn[0].GetSegmentation())
+            for key in copy.GetSegmentation().GetSegmentIDs():
+                copy.GetSegmentation().GetSegment(key).SetColor(1.0, 0.3, 1.0)
+            copy.CreateDefaultDisplayNodes()
+            copy.GetDisplayNode().SetSaveWithScene(False)
+            copy.GetDisplayNode().SetVisibility2DFill(False)
+            copy.GetDisplayNode().SetVisibility3D(False)
+            copy.GetDisplayNode().SetSliceIntersectionThickness(2)
+        if drawn:
+            self._state[_OUTLINE].SetAndObserveTransformNodeID(transform.GetID())
 
     def preview(self, transform: PlainTransform) -> None:
         node = self._helper(_PREVIEW, "vtkMRMLTransformNode", "Registration preview")
@@ -127,7 +151,7 @@ class Display:
 
     def forget_moving(self) -> None:
         """Lets go of the voxels of a volume that is no longer the moving one."""
-        for role in (_TWIN, _PICTURE, _BENDING, _RING):
+        for role in (_TWIN, _PICTURE, _BENDING, _RING, _OUTLINE):
             if (node := self._state[role]) is not None:
                 slicer.mrmlScene.RemoveNode(node)
 

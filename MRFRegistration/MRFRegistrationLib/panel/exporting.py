@@ -20,12 +20,14 @@ from MRFRegistrationLib.panel.context import Context, offer, show
 from MRFRegistrationLib.selection import Selection
 
 _FORMATS = {False: _("Files: NIfTI, NRRD and an ITK transform"), True: _("DICOM, for a planning system")}
+_FILES_ONLY = {False: _("Files, since the scans are not from the DICOM database")}
 _UNSOUND = _("This result is doubtful or was rejected, and what is exported will say so. Export it all the same?")
 
 
 class Exporting:
     def __init__(self, context: Context, checking: Checking) -> None:
         self._context, self._state, self._ui, self._checking = context, context.state, context.ui, checking
+        self._parent = ""
         self._suggested: set[str] = set()
         self._ui.exported.setMRMLScene(slicer.mrmlScene)
         context.on(
@@ -36,7 +38,7 @@ class Exporting:
 
     def refresh(self) -> None:
         self._ui.as_dicom.enabled = can_be_dicom = self._can_be_dicom()
-        offer(self._ui.as_dicom, _FORMATS, can_be_dicom and self._state["as_dicom"])
+        offer(self._ui.as_dicom, _FORMATS if can_be_dicom else _FILES_ONLY, can_be_dicom and self._state["as_dicom"])
         self._ui.export_all.enabled = self._state.has_result and self._context.call is None
 
     def ticked(self) -> list[Node]:
@@ -48,7 +50,7 @@ class Exporting:
         for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode"):
             key, is_own = (
                 f"{node.GetID()} {node.GetName()} {self._state['moving'].GetID()}",
-                segments.drawn_on(node) == self._state["moving"],
+                self._state.owner(node) == "moving",
             )
             if (
                 is_own
@@ -108,7 +110,10 @@ class Exporting:
         is_unsound = known.doubts or (known.verdict and not known.verdict["accepted"])
         if is_unsound and not slicer.util.confirmOkCancelDisplay(_UNSOUND):
             return
-        if parent := qt.QFileDialog.getExistingDirectory(self._ui.export_all, _("Export to a new folder within")):
+        if parent := qt.QFileDialog.getExistingDirectory(
+            self._ui.export_all, _("Export to a new folder within"), self._parent
+        ):
+            self._parent = parent
             stem = f"registration-{datetime.now():%Y%m%d-%H%M%S}"
             names = (stem + (f"-{count}" if count > 1 else "") for count in itertools.count(1))
             self.export_to(next(Path(parent, name) for name in names if not Path(parent, name).exists()))

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable
+from dataclasses import replace
 from html import escape
 
 import qt
@@ -62,6 +63,7 @@ class History:
 
     def refresh(self) -> None:
         runs, ui = self.runs(), self._ui
+        self._keep_measurements(runs)
         for side in ("run_a", "run_b"):
             offer(getattr(ui, side), {run: run.GetAttribute(_TITLE) for run in runs}, self._state[side])
         chosen = [self._state[side] for side in ("run_a", "run_b")]
@@ -72,6 +74,18 @@ class History:
         ui.flick.checked = self._flick.active
         ui.flick.text = ui.flick.text if self._flick.active else _("Flick between A and B")
         show(ui.comparison, self._distance(*chosen) + _comparison(*map(record.stored, chosen)) if is_ready else "")
+
+    def restore_latest(self) -> None:
+        if runs := self.runs():
+            self._state["run_a"] = runs[-1]
+            self._restore()
+
+    def _keep_measurements(self, runs: list[Node]) -> None:
+        """What is measured after a run belongs to it too."""
+        known = record.current(self._state.selection)
+        for run in runs:
+            if (kept := record.stored(run)).digest == known.digest and known.figures and kept.figures != known.figures:
+                record.write(run, replace(kept, figures=known.figures), self._state.selection)
 
     def pause(self) -> None:
         if self._flick.active:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import slicer
 from slicer.i18n import tr as _
 
@@ -95,10 +96,10 @@ class Inputs:
             self._use_pair(*sorted(scans, key=lambda node: volumes.kind_of(node) is not Kind.CT))
 
     def _practise(self) -> None:
-        ct, mr, head = practice.add_phantom()
+        ct, mr, head = practice.add_phantom(0.0, np.zeros(3))
         practice.add_tumour(mr, head)
         self._use_pair(ct, mr)
-        self._context.say(_("A synthetic CT and MR were added and chosen. Press Apply."))
+        self._context.say(_("A synthetic CT and MR were added and chosen. Choose a job and press Apply."))
 
     def _use_pair(self, fixed: Node, moving: Node) -> None:
         self._select("fixed", fixed)
@@ -123,7 +124,9 @@ class Inputs:
         if key == "carried" and node is not None and (role := self._state.owner(node)):
             self._state["carries_inverse"] = role == "fixed"
         self._set(key, node)
-        if key in (*_ROLES, "transform", "start"):
+        if key == "moving_contours" and node is not None and self._state.has_result:
+            self._ui.exported.check(node)
+        if key in (*_ROLES, "transform", "start", "moving_contours"):
             self._context.display.show_result()
 
     def release(self, role: str) -> None:

@@ -12,10 +12,10 @@ from mrfreg.runtime.arrays import Array
 from mrfreg.transforms.plain import PlainTransform
 from mrfreg.worker import protocol
 from MRFRegistrationLib import record
-from MRFRegistrationLib.nodes import space, transforms
+from MRFRegistrationLib.nodes import space, transforms, volumes
 from MRFRegistrationLib.panel import slice_views
 from MRFRegistrationLib.panel.checking import Checking
-from MRFRegistrationLib.panel.context import Context
+from MRFRegistrationLib.panel.context import Context, show
 from MRFRegistrationLib.panel.running import Running
 
 _BUTTONS = (
@@ -40,11 +40,20 @@ class Nudging:
 
     def refresh(self) -> None:
         node, is_idle = self._state["transform"], self._state.has_result and self._context.call is None
-        can_move = is_idle and bool(node.IsLinear())
+        is_drawing = self._context.call is not None and isinstance(self._context.call.request, protocol.DrawView)
+        can_move = (is_idle or is_drawing) and bool(node.IsLinear())
         for name in (name for names in _BUTTONS for name in names):
             getattr(self._ui, f"nudge_{name}").enabled = can_move
         self._ui.drag_result.enabled, self._ui.drag_result.checked = can_move, transforms.has_handles(node)
-        self._ui.keep_correction.enabled = is_idle and record.current(self._state.selection).is_edited
+        is_edited = can_move and record.current(self._state.selection).is_edited
+        self._ui.keep_correction.enabled = is_edited
+        self._ui.undo_correction.enabled = is_edited and self._state["run_b"] is not None
+        show(self._ui.correction, self._total() if self._ui.undo_correction.enabled else "")
+
+    def _total(self) -> str:
+        corners = volumes.corners(self._state["fixed"])
+        apart_mm = transforms.apart_mm(self._state["transform"], self._state["run_b"], corners).mean()
+        return str(_("Moved by {mm:.1f} mm on average, and not yet kept.").format(mm=apart_mm))
 
     def hide_handles(self) -> None:
         if transforms.has_handles(self._state["transform"]):
@@ -57,10 +66,11 @@ class Nudging:
         motion = rigid_motion(tuple(self._ui.nudge_degrees.value * direction[3:]), (0, 0, 0))
         motion[:3, 3] = centre - motion[:3, :3] @ centre + self._ui.nudge_mm.value * direction[:3]
         transforms.fill(self._state["transform"], PlainTransform(now.matrix @ np.linalg.inv(motion)))
-        self._context.display.show_result()
+        self._checking.show_view()
 
     def _drag(self, is_on: bool) -> None:
         if is_on:
+            self._state["view"] = "blend"  # the others are drawn once, and would not follow
             to_moving = self._state["transform"].GetTransformFromParent()
             self._state["transform"].SetCenterOfTransformation(
                 to_moving.TransformPoint(slice_views.crossing().tolist())

@@ -71,6 +71,7 @@ class Pairing:
         if self._list("fixed") is None or self._list("moving") is None:
             raise InputError(_("Choose a list of points for both scans, or for neither."))
         self._is_pairing = self._context.is_pairing = True
+        state["view"] = "blend"
         self._place("moving" if self._lead() > 0 else "fixed")
 
     def _place(self, role: str) -> None:

@@ -16,11 +16,11 @@ from MRFRegistrationLib.panel.running import Running
 _KINDS = {
     "changed": _("Changed tissue"),
     "volume": _("Implausible change of volume"),
-    "directions": _("Uncertain match"),
+    "directions": _("Better fit nearby"),
     "unmatched": _("Unmatched structure"),
 }
 _MARKED = {"ignored": (_("Places ignored"), (0.6, 0.6, 0.6)), "held": (_("Places held rigid"), (0.4, 0.6, 1.0))}
-_RADIUS = 0.8
+_RADIUS = 0.7
 """Of a place's size. A ball of its volume has 0.62, and few places are round."""
 _ROW_PIXELS = 20
 
@@ -49,9 +49,14 @@ class Places:
         ui.pair_here.enabled = ui.ignore_place.enabled = chosen is not None and self._context.call is None
         ui.hold_place.enabled = ui.ignore_place.enabled and self._state.settings.model == "bspline"
 
-    @staticmethod
-    def _title(number: int, region: Region) -> str:
-        return f"{number}. {_KINDS[region['kind']]}, {region['size_mm']:.0f} mm across"
+    def _title(self, number: int, region: Region) -> str:
+        words = _("{number}. {kind}, {mm:.0f} mm across")
+        title = str(words.format(number=number, kind=_KINDS[region["kind"]], mm=region["size_mm"]))
+        for key, note in (("ignored", _("ignored")), ("held", _("held rigid"))):
+            marked = segments.seen(self._state[key]).values() if self._state[key] is not None else ()
+            if any(ball.grid.contains(np.array(region["centre_lps_mm"])) for ball in marked):
+                title += f" ({note})"
+        return title
 
     def _chosen(self) -> Region | None:
         row = int(self._ui.places.currentRow)

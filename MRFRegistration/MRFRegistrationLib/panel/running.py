@@ -52,7 +52,8 @@ class Running:
             return [problem]
         known = record.current(selection)
         warnings = [_("Doubtful. {doubt}").format(doubt=doubt) for doubt in known.doubts or ()]
-        if known.is_edited and (selection.field is not None or selection.warped is not None):
+        is_nudging = not (self._ui.steer_section.collapsed or self._ui.nudge_section.collapsed)
+        if known.is_edited and not is_nudging and (selection.field is not None or selection.warped is not None):
             warnings.append(
                 _(
                     "The transform has been edited, so the resampled volume and the field no longer match it. "

@@ -44,7 +44,9 @@ class Signing:
             self._context.display.show_result()
             raise InputError(_("The views were showing another transform. Look at this one, and then decide."))
         self._record(accepted)
-        self._ui.export_section.collapsed = not accepted
+        self._context.say(_("Accepted. You can now export it.") if accepted else "")
+        if accepted:
+            self._ui.export_section.collapsed = False
 
     def _amend(self) -> None:
         if self._state.has_result and (verdict := record.current(self._state.selection).verdict):

@@ -96,6 +96,7 @@ class Steering:
             box.SetSize(np.ptp(corners, axis=0).tolist())
             box.CreateDefaultDisplayNodes()
             box.GetDisplayNode().SetFillVisibility(False)
+            box.GetDisplayNode().SetTranslationHandleVisibility(False)  # it would cover the handle of the result
             box.GetDisplayNode().SetPropertiesLabelVisibility(False)
             state["fixed_mask"], state["fixed_mask_ignored"], state["fixed_segment"] = box, False, ""
             slice_views.jump_to(corners.mean(0))

@@ -24,7 +24,7 @@ _LEAST_OVERLAP = 0.25
 _CLEARLY_BETTER = 1.15
 """A pose that the headers or the user also vouch for yields only to one with this much more merit."""
 _BACKED_VOXELS = 1.5
-_EDGE_SHARE = 0.6
+_EDGE_SHARE, _NEAR_MISS_SHARE = 0.6, 0.85
 _MOST_SCALE = 2.0
 _BEYOND_RIVALS = 0.85
 _MIRROR_SHARE, _SCALED_SHARE = 1.08, 1.4
@@ -181,4 +181,17 @@ def check_foreign(fixed: Scan, moving: Scan, transform: Transform) -> list[str]:
     fixed, moving = mask_blank_background(fixed, moving)
     search = start.search_between(fixed, moving)
     matrix = transform.closest_affine(fixed.anatomy_points[:: 1 + len(fixed.anatomy_points) // 2000])
-    return check_pose(search, search.candidates(True, Progress()), matrix, vouched=True)
+    candidates = search.candidates(True, Progress())
+    doubts = check_pose(search, candidates, matrix, vouched=True)
+    return doubts or (
+        [] if transform.deformation or not len(candidates) else _off_its_peak(search, candidates[0], matrix)
+    )
+
+
+def _off_its_peak(search: Search, best: Array, matrix: Array) -> list[str]:
+    """A pose that was not fitted here may be a near miss, which only the detail shows."""
+    apart_mm = float(search.apart_mm(best, matrix))
+    given, found = (impossible_poses.credibility(search, pose) for pose in (matrix, best))
+    if apart_mm < search.voxel_mm / 2 or given > _NEAR_MISS_SHARE * found - headers.MARGIN:
+        return []
+    return [f"The scans' edges line up far better {apart_mm:.0f} mm away, over the scans as a whole."]

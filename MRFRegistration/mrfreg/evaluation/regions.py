@@ -27,7 +27,7 @@ _UNMATCHED_SHARE, _LEAST_MATCH = 0.4, 0.55
 REASONS = {
     "changed": "The tissue here has no counterpart in the other scan, so it only moves with its surroundings.",
     "volume": "The volume changes more than tissue plausibly does.",
-    "directions": "Matching the moving scan back to the fixed one leads somewhere else.",
+    "directions": "A trial match the other way finds a better fit some millimetres away.",
     "unmatched": "There is structure here that the other scan does not match.",
 }
 

@@ -74,7 +74,7 @@ class Report:
         if outside := [row.what for row in report_rows.report_rows(self.figures) if row.within is False]:
             yield banner("doubt", "Out of tolerance.", "; ".join(outside[:6]) + ("; and more." if outside[6:] else "."))
         elif not self.doubts and self.figures.get("regions"):
-            yield banner("notice", "The automatic checks raised no doubt of the whole, but marked places to distrust.")
+            yield banner("notice", "The result as a whole raised no doubt, but there are places to distrust.")
         elif not self.doubts:
             yield banner("sound", "The automatic checks raised no doubt.", "Look at the pictures too.")
 
@@ -97,7 +97,7 @@ class Report:
         if "jacobian" in figures:
             checks |= {
                 "folding and change of volume": True,
-                "a second registration the other way": "inverse_consistency_mm" in figures,
+                "a full registration the other way": "inverse_consistency_mm" in figures,
             }
         lists = {
             lead: [what for what, is_done in checks.items() if is_done == wanted]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from mrfreg.evaluation.metric_types import Distances, Metrics, Region, StructureMatch
 from mrfreg.evaluation.verdict import all_tolerances
 
-STRUCTURE_COLUMNS = "Volume before, after", "Dice", "Surface distance", "Local volume ratio"
+STRUCTURE_COLUMNS = "Volume before, after", "Dice", "Surface distance", "Jacobian (before / after)"
 GUIDING = "guided the result, so this is no evidence"
 
 
@@ -40,23 +40,30 @@ def tolerances_of(figures: Metrics) -> dict[str, float]:
 
 def structure_cells(row: StructureMatch, figures: Metrics) -> list[ReportRow]:
     """One for each of `STRUCTURE_COLUMNS`, with no value where there is none."""
-    limits, is_evidence = tolerances_of(figures), not row.get("is_guiding")
+    limits = tolerances_of(figures)
+
+    def judged(is_within: bool) -> bool | None:
+        """For a contour that guided the result, a good figure proves nothing, but a bad one does."""
+        return None if is_within and row.get("is_guiding") else is_within
+
     drawn = f"; drawn on the fixed scan {row['fixed_ml']:.2f} ml" if "fixed_ml" in row else ""
     dice, surface = ReportRow("Dice", ""), ReportRow("surface distance", "")
     if "dice" in row:
-        is_within = row["dice"] >= limits["dice"] if is_evidence else None
+        is_within = judged(row["dice"] >= limits["dice"])
         dice = ReportRow(dice.what, f"{row['dice']:.3f}", f"at least {limits['dice']:g}", is_within)
     if "mean_surface_mm" in row:
         value = f"mean {row['mean_surface_mm']:.2f} mm, 95% within {row['surface_95_mm']:.2f} mm"
         value += f", largest {row['largest_surface_mm']:.1f} mm" if "largest_surface_mm" in row else ""
         is_within = row["mean_surface_mm"] <= limits["surface_mm"] and row["surface_95_mm"] <= limits["surface_95_mm"]
         tolerance = f"mean {limits['surface_mm']:g} mm, 95% within {limits['surface_95_mm']:g} mm"
-        surface = ReportRow(surface.what, value, tolerance, is_within if is_evidence else None)
+        surface = ReportRow(surface.what, value, tolerance, judged(is_within))
     return [
         ReportRow("volume", f"{row['moving_ml']:.2f} ml before, {row['carried_ml']:.2f} ml after{drawn}"),
         dice,
         surface,
-        ReportRow("local volume ratio", " to ".join(f"{end:.2f}" for end in row.get("jacobian_range", ()))),
+        ReportRow(
+            "Jacobian (local volume before / after)", " to ".join(f"{end:.2f}" for end in row.get("jacobian_range", ()))
+        ),
     ]
 
 
@@ -76,7 +83,10 @@ def overall_rows(figures: Metrics) -> Iterator[ReportRow]:
     if landmarks := figures.get("landmarks_mm"):
         each = landmarks["each"]
         yield from distance(
-            f"Landmark error, {len(each)} pairs", landmarks, True, f" (pair {each.index(max(each)) + 1})"
+            f"Landmark error, {len(each)} pair{'s' * (len(each) > 1)}",
+            landmarks,
+            True,
+            f" (pair {each.index(max(each)) + 1})",
         )
         yield from distance("Landmark error before", figures.get("landmarks_before_mm"))
     yield from distance("Inverse consistency", figures.get("inverse_consistency_mm"), True)
@@ -84,10 +94,10 @@ def overall_rows(figures: Metrics) -> Iterator[ReportRow]:
         yield ReportRow(
             "Folded voxels within layers" if jacobian.get("within_layers") else "Folded voxels",
             str(jacobian["folded_voxels"]),
-            "none",
+            "0",
             jacobian["folded_voxels"] == 0,
         )
-        yield ReportRow("Local volume ratio", f"{jacobian['min']:.2f} to {jacobian['max']:.2f}")
+        yield ReportRow("Jacobian (local volume before / after)", f"{jacobian['min']:.2f} to {jacobian['max']:.2f}")
     yield from distance("Deformation", figures.get("deformation_mm"))
     yield from distance("Error in carrying a point there and back", figures.get("inverse_residual_mm"), True)
     overlap, linear = figures["overlap"], figures["linear"]

@@ -125,8 +125,10 @@ def _register_after_warp(
 def _checked_linear(
     scans: tuple[Scan, Scan], inputs: Inputs, settings: Settings, progress: Progress, cache: StageCache, name: str
 ) -> tuple[Transform, list[str]]:
-    linear = register_linear(scans, inputs.initial, inputs.points, inputs.contours, settings, progress, cache, name)
-    is_vouched_for = bool(inputs.initial or inputs.points or inputs.contours)
+    # Before a deformation, an organ that has moved must not drag the skeleton with it.
+    contours = None if settings.deforms else inputs.contours
+    linear = register_linear(scans, inputs.initial, inputs.points, contours, settings, progress, cache, name)
+    is_vouched_for = bool(inputs.initial or inputs.points or contours)
     doubts = cache.get(
         f"{name} checks",
         failure_checks.check_linear,

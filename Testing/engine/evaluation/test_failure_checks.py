@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import mrfreg
-from heads import MOVED, STILL, part, placed, register, scan
+from heads import MOVED, STILL, itk, part, placed, register, scan
 from mrfreg.image.grid import Image
 from mrfreg.io.itk_objects import to_itk_transform
 from mrfreg.phantom import Head, rigid_motion
@@ -68,3 +68,9 @@ def test_a_start_that_is_far_wrong_is_doubtful():
     upside_down = to_itk_transform(Transform(MOVED.pose @ rigid_motion((0, 180, 0), (0, 0, 0))))
     with pytest.warns(mrfreg.DoubtfulResult, match="fits better"):
         register(scan(STILL, "ct"), scan(MOVED, "t1"), "fusion", initial=upside_down)
+
+
+@pytest.mark.parametrize(("off_mm", "is_doubted"), [(1, False), (7, True), (11, True)])
+def test_a_near_miss_from_elsewhere_is_doubtful(off_mm, is_doubted):
+    given = to_itk_transform(Transform(MOVED.pose @ rigid_motion((0, 0, 0), (off_mm, 0, 0))))
+    assert bool(mrfreg.evaluate(itk(scan(STILL, "ct")), itk(scan(MOVED, "t1")), given).doubts) == is_doubted

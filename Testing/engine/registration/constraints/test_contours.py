@@ -70,3 +70,10 @@ def test_a_box_is_a_target(box):
 def test_a_malformed_box_is_refused(box):
     with pytest.raises(mrfreg.InputError, match="two opposite corners"):
         register(scan(STILL, "ct"), scan(MOVED, "t1"), fixed_box=box)
+
+
+def test_an_organ_that_has_moved_does_not_drag_the_pose():
+    fixed, moving = scan(STILL, "ct"), scan(MOVED, "ct")
+    there = ball(moving, map_points(MOVED.pose, SITE + (12, 0, 0)), 14)
+    guided = register(fixed, moving, fixed_structures=ball(fixed, SITE, 14), moving_structures=there)
+    assert guided.mapping.matrix == pytest.approx(register(fixed, moving, "fusion").mapping.matrix, abs=0.1)
