@@ -29,6 +29,7 @@ from mrfreg.io.manifest import Manifest, TransformRecord
 from mrfreg.registration.linear.start import header_pose
 from mrfreg.runtime.arrays import Array
 from mrfreg.runtime.folders import is_writable
+from mrfreg.runtime.parallel import run_slabs
 from mrfreg.transforms.resample import resample_volume
 from mrfreg.transforms.transform import Transform
 
@@ -126,13 +127,24 @@ class Result:
         manifest.records[digest] = replace(result._record(), frames=frames or list(self.frames))
         manifest.transform_in |= {files[0]: digest for name, files in plan.files.items() if name in outputs.TRANSFORMS}
         with destination.staged_results(folder, manifest) as scratch:
-            for name, files in plan.files.items():
-                result._write(name, scratch / files[0])
+            result._write_all({name: scratch / files[0] for name, files in plan.files.items()})
             left_over = [name for name in plan.stale if not (scratch / name).exists()]
         for name in left_over:
             (folder / name).unlink()
         self._record_verdict_at_source()
         return [folder / file for files in plan.files.values() for file in files]
+
+    def _write_all(self, paths: dict[str, Path]) -> None:
+        """The report is mostly Python and the warped image mostly packing, so the two are made side by side."""
+        together = [name for name in ("report", "warped") if name in paths]
+
+        def write(start: int, stop: int) -> None:
+            for name in together[start:stop]:
+                self._write(name, paths[name])
+
+        run_slabs(write, len(together))
+        for name in (name for name in paths if name not in together):
+            self._write(name, paths[name])
 
     def _write(self, name: str, path: Path) -> None:
         doubts = (*self.doubts, *(self.verdict.doubts if self.verdict else ()))

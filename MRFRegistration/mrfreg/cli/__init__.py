@@ -1,5 +1,6 @@
 """The `mrfreg` command. Each command imports the engine only when it runs, so that help is instant."""
 
+import gc
 import io
 import sys
 import warnings
@@ -31,7 +32,9 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # on Windows, a pipe or file would get a code page that lacks letters
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     native_output.quieten_file_calls()
-    sys.exit(_run())
+    status = _run()
+    gc.freeze()  # or the exit would spend a tenth of a short run in collecting numba's objects
+    sys.exit(status)
 
 
 def _run() -> int:

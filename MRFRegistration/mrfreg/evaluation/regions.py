@@ -66,7 +66,7 @@ def _disagreement_mm(both: Comparison) -> Array:
     Between kinds of scan a trial drifts where it gains next to nothing, so only a clearly better match counts.
     """
     fixed, moving = (Scan(both.grid, values * both.usable, both.usable) for values in (both.fixed, both.moving))
-    trial = Trial.of(Pair(moving, fixed, np.eye(4)), 7 * both.voxel_mm)
+    trial = Trial.of(Pair(moving, fixed, np.eye(4)), 7 * both.voxel_mm, steps=2)
     nodes = trial.spline.grid
     before, after = (trial.data_term.now(one).reshape(nodes.shape) for one in (BSpline.zero(nodes), trial.spline))
     gains = resample(Image(1 - after / np.maximum(before, 1e-6), nodes), Transform(), both.grid).values

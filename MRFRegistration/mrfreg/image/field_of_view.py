@@ -8,6 +8,7 @@ Such a blank is one even value that reaches the rim of the grid. It is missing d
 Otherwise both scans were cut out alike, as two extracted brains are, and the outline is anatomy that they share.
 """
 
+import weakref
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,15 +49,23 @@ class _Blank:
         return bool(self.on_tissue.mean() > _CUT_SHARE)
 
 
+_known: "weakref.WeakKeyDictionary[Scan, tuple[weakref.ref[Scan], Scan | None, Scan | None]]" = (
+    weakref.WeakKeyDictionary()
+)
+"""Each fixed scan's last answer, which the checks of a result ask for again."""
+
+
 def mask_blank_background(fixed: Scan, moving: Scan) -> tuple[Scan, Scan]:
     """A scan with nothing missing comes back itself."""
-    first, second = _blank_of(fixed), _blank_of(moving)
-    return _masked(fixed, first, second), _masked(moving, second, first)
+    if (known := _known.get(fixed)) is None or known[0]() is not moving:
+        first, second = _blank_of(fixed), _blank_of(moving)
+        known = _known[fixed] = weakref.ref(moving), _masked(fixed, first, second), _masked(moving, second, first)
+    return known[1] or fixed, known[2] or moving
 
 
-def _masked(scan: Scan, blank: _Blank | None, other: _Blank | None) -> Scan:
+def _masked(scan: Scan, blank: _Blank | None, other: _Blank | None) -> Scan | None:
     if blank is None:
-        return scan
+        return None
     one, present = scan.grid.non_singleton_axes.astype(int), _within_surfaces(blank, scan.grid)
     is_alone = other is None or not other.is_cut or blank.volume < _FAR_SMALLER * other.volume
     if _TISSUE < blank.value < 1 - _TISSUE or (blank.is_cut and is_alone):
@@ -65,7 +74,7 @@ def _masked(scan: Scan, blank: _Blank | None, other: _Blank | None) -> Scan:
         kept = box_mean(is_blank.astype(np.float32), (3 * one).tolist()) == 0
         present = kept if present is None else present & kept
     if present is None or present.mean() < _LEAST_BLANK:
-        return scan
+        return None
     present = present if scan.present is None else scan.present & present
     return Scan(scan.grid, scan.values * present, present, scan.mask)
 

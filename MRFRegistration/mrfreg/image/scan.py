@@ -13,6 +13,7 @@ from mrfreg.image.separable import Separable, gaussian_matrix
 from mrfreg.runtime.arrays import Array
 
 _KEPT_LEVELS = 8
+_SMALL = 1_000_000
 _BLUR = 0.42
 """A level's Gaussian has this sigma in its own voxels: its full width at half maximum is one voxel."""
 
@@ -47,6 +48,7 @@ class Scan:
 
     def __post_init__(self) -> None:
         self._levels: dict[tuple[float, ...], Level] = {}
+        self._halved: Scan | None = None
 
     def level(self, voxel_mm: float, other_mm: Array | float = 0.0) -> Level:
         """The scan blurred to `voxel_mm`, and sampled a little more finely so that interpolation adds little blur.
@@ -65,21 +67,38 @@ class Scan:
         """The scan on a parallel grid. Each axis is blurred only by as much as it is finer than `voxel_mm`."""
         positions = grid.positions_in(self.grid)
         assert positions is not None
-        sigmas = _BLUR * np.sqrt(np.maximum((voxel_mm / self.grid.spacing_mm) ** 2 - 1, 0))
-        shrink = Separable([gaussian_matrix(*axis) for axis in zip(positions, self.grid.shape, sigmas, strict=True)])
         z, y, x = (np.abs(along - (n - 1) / 2) <= n / 2 for along, n in zip(positions, self.grid.shape, strict=True))
-        usable = z[:, None, None] & y[:, None] & x
-        values = shrink(self.values)
-        if self.present is not None:  # gaps take the values around them, or their rim would pass for an edge
-            share, radii = shrink(self.present), (3 * grid.non_singleton_axes).tolist()
+        usable, source = z[:, None, None] & y[:, None] & x, self._coarsest_for(voxel_mm)
+        shrink = _shrinking(source.grid, grid, voxel_mm)
+        values = shrink(source.values)
+        if source.present is not None:  # gaps take the values around them, or their rim would pass for an edge
+            share, radii = shrink(source.present), (3 * grid.non_singleton_axes).tolist()
             usable &= share > 0.8
             around = box_mean(values, radii) / np.maximum(box_mean(share, radii), 1e-6)
             values = np.where(share > 0.2, values / np.maximum(share, 0.2), np.clip(around, 0, CEILING))
             values = np.minimum(values, np.float32(CEILING))
-        if self.mask is not None:
-            share = shrink(self.mask)
+        if source.mask is not None:
+            share = shrink(source.mask)
             usable &= share > 0.3 * share.max()
-        return Level(grid, values, usable, None if self.trust is None else shrink(self.trust))
+        return Level(grid, values, usable, None if source.trust is None else shrink(source.trust))
+
+    def _coarsest_for(self, voxel_mm: Array | float) -> "Scan":
+        """Far blurrier levels start from a smaller copy, so that the whole scan is read only a few times."""
+        spacing_mm = self.grid.spacing_mm
+        is_halved = (np.array(self.grid.shape) > 32) & (
+            spacing_mm < 1.5 * spacing_mm[self.grid.non_singleton_axes].min()
+        )
+        if self.values.size < _SMALL or not is_halved.any() or (voxel_mm < 3.5 * spacing_mm)[is_halved].any():
+            return self
+        if self._halved is None:
+            count = np.where(is_halved, np.array(self.grid.shape) // 2 + 1, self.grid.shape)
+            grid = self.grid.window(
+                0, count, np.where(is_halved, (np.array(self.grid.shape) - 1) / np.maximum(count - 1, 1), 1)
+            )
+            shrink = _shrinking(self.grid, grid, grid.spacing_mm)
+            shares = (None if one is None else shrink(one) for one in (self.present, self.mask, self.trust))
+            self._halved = Scan(grid, shrink(self.values), next(shares), next(shares), next(shares))
+        return self._halved._coarsest_for(voxel_mm)
 
     @cached_property
     def size_mm(self) -> float:
@@ -123,6 +142,13 @@ class Scan:
     @cached_property
     def _unmasked(self) -> "Scan":
         return Scan(self.grid, self.values, self.present)
+
+
+def _shrinking(source: Grid, target: Grid, voxel_mm: Array | float) -> Separable:
+    positions = target.positions_in(source)
+    assert positions is not None
+    sigmas = _BLUR * np.sqrt(np.maximum((voxel_mm / source.spacing_mm) ** 2 - 1, 0))
+    return Separable([gaussian_matrix(*axis) for axis in zip(positions, source.shape, sigmas, strict=True)])
 
 
 def blur_to_match(fixed: Grid, moving: Grid, matrix: Array) -> tuple[Array, Array]:

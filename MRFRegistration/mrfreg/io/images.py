@@ -1,5 +1,7 @@
 """Reads an image in whichever format it comes, and settles what it is. Writes images that keep their geometry."""
 
+import gzip
+import shutil
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
@@ -17,6 +19,7 @@ from mrfreg.io.identity import Identity
 from mrfreg.io.itk_paths import itk_path
 from mrfreg.io.itk_reader import ImageFile
 from mrfreg.io.limits import check_one_frame
+from mrfreg.runtime.folders import scratch_in
 
 if TYPE_CHECKING:  # pydicom is slow to import
     from mrfreg.io.dicom.choice import Chosen
@@ -166,6 +169,8 @@ def write_image(image: sitk.Image, path: Path) -> None:
     if itk_objects.grid_of(image).is_sheared and not name.endswith((".nrrd", ".mha")):
         raise InputError("This grid is sheared, which only .nrrd and .mha files can hold: choose one of those.")
     check_name(path, image.GetDimension())
+    if name.endswith(".nii.gz"):
+        return _write_packed_nifti(image, path)
     compress = not name.endswith(".nii") and "integer" in image.GetPixelIDTypeAsString()
     failure = f"{path.name} could not be written: check the free space, and that its format holds this voxel type."
     with itk_path(path, failure, writing=True) as target:
@@ -175,3 +180,11 @@ def write_image(image: sitk.Image, path: Path) -> None:
         written.check_whole() if written.is_nifti else written.read()
     except InputError:
         raise InputError(failure) from None
+
+
+def _write_packed_nifti(image: sitk.Image, path: Path) -> None:
+    """ITK's own packing takes five times as long as the lightest, for a file that is hardly smaller."""
+    with scratch_in(path.parent) as scratch:
+        write_image(image, plain := scratch / path.name[: -len(".gz")])
+        with plain.open("rb") as source, path.open("wb") as target, gzip.GzipFile("", "wb", 1, target, 0) as packed:
+            shutil.copyfileobj(source, packed, 1 << 22)

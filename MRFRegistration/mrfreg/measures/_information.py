@@ -16,6 +16,9 @@ from mrfreg.runtime.parallel import run_slabs
 BINS = 48
 _TOP = CEILING + 0.0001
 _REGION_BINS = 12
+_PARTS = 16
+"""The voxels are counted in this many parts on any number of threads, so that the sums have one order."""
+_RUN = 1024
 _NODE_SCALE = 0.25
 PARZEN = gaussian_matrix(np.arange(BINS), BINS, 0.8)
 
@@ -67,28 +70,38 @@ class InformationMeasure(Measure):
         return np.asarray(_NODE_SCALE * share * self.cost(*region_entropies), np.float32)
 
     def slope(self, warped: Array) -> tuple[float, Array]:
+        derivative = np.zeros_like(warped)
+        return self.add_slope(warped, 1.0, derivative), derivative
+
+    def add_slope(self, warped: Array, share: float, derivative: Array) -> float:
         joint, count = self.smooth_joint(warped)
         fixed, moving, both = entropies(joint)
         cost, nudge = self.cost(fixed, moving, both), 1e-5
         by_moving = (self.cost(fixed, moving + nudge, both) - cost) / nudge
         by_joint = (self.cost(fixed, moving, both + nudge) - cost) / nudge
         by_count = -PARZEN @ (by_joint * np.log(joint) + by_moving * np.log(joint.sum(0))) @ PARZEN.T
-        rate, derivative = (BINS - 1) / _TOP, np.empty_like(warped)
-        slopes = (np.diff(by_count) * rate).astype(np.float32)
-        arrays = (array.reshape(-1) for array in (self._fixed_bins, warped, self.weight, derivative))
+        rate = (BINS - 1) / _TOP
+        slopes = np.pad(np.diff(by_count) * (rate * share), (0, 1)).astype(np.float32).ravel()
+        arrays = (array.reshape(-1) for array in (self._rows, warped, self.weight, derivative))
         run_slabs(_look_up, warped.size, slopes, np.float32(rate), *arrays, least=4096)
-        return float(count * cost), derivative
+        return float(share * count * cost)
 
     def smooth_joint(self, warped: Array) -> tuple[Array, float]:
         """The Parzen estimate of the joint distribution, and the number of voxels behind it."""
-        samples = np.where(self.weight > 0, warped, np.float32(np.nan)).reshape(1, -1)
-        counts = joint_histograms(self._fixed_bins.reshape(-1), samples, BINS)[0].astype(float)
+        parts, rate = np.zeros((_PARTS, BINS + 1, BINS), np.float32), np.float32((BINS - 1) / _TOP)
+        run_slabs(_count_parts, _PARTS, self._rows.reshape(-1), warped.reshape(-1), rate, parts.reshape(_PARTS, -1))
+        counts = parts[:, :BINS].sum(0, dtype=float)
         joint = PARZEN.T @ counts @ PARZEN + 0.01
         return joint / joint.sum(), float(counts.sum())
 
     @cached_property
     def _fixed_bins(self) -> Array:
         return binned(self.fixed, BINS)
+
+    @cached_property
+    def _rows(self) -> Array:
+        """Where each voxel's row of the flat histogram starts. Those that do not count share a spare row."""
+        return np.where(self.weight > 0, self._fixed_bins, np.uint16(BINS)) * np.uint16(BINS)
 
 
 @nan_kernel
@@ -105,11 +118,30 @@ def _count(fixed_bins: Array, moving: Array, rate: np.float32, counts: Array) ->
 
 
 @kernel
+def _count_parts(start: int, stop: int, rows: Array, moving: Array, rate: np.float32, parts: Array) -> None:
+    """Finding the bins vectorises, and only the adding does not."""
+    places, fractions = np.empty(_RUN, np.uint32), np.empty(_RUN, np.float32)
+    for part in range(start, stop):
+        counts, last = parts[part], len(rows) * (part + 1) // len(parts)
+        for first in range(len(rows) * part // len(parts), last, _RUN):
+            size, values, own = min(_RUN, last - first), moving[first:], rows[first:]
+            for n in range(size):
+                position = max(values[n], np.float32(0)) * rate
+                below = np.int32(position)
+                places[n], fractions[n] = own[n] + below, position - np.float32(below)
+            for n in range(size):
+                if places[n] < BINS * BINS:
+                    counts[places[n]] += np.float32(1) - fractions[n]
+                    counts[places[n] + np.uint32(1)] += fractions[n]
+
+
+@kernel
 def _look_up(
-    start: int, stop: int, slopes: Array, rate: np.float32, fixed_bins: Array, moving: Array, weight: Array, out: Array
+    start: int, stop: int, slopes: Array, rate: np.float32, rows: Array, moving: Array, weight: Array, out: Array
 ) -> None:
-    for n in range(start, stop):
-        out[n] = weight[n] * slopes[fixed_bins[n], np.uint32(moving[n] * rate)]
+    own, values, weights, sums = rows[start:stop], moving[start:stop], weight[start:stop], out[start:stop]
+    for n in range(len(own)):
+        sums[n] += weights[n] * slopes[np.uint32(own[n] + np.int32(max(values[n], np.float32(0)) * rate))]
 
 
 @helper

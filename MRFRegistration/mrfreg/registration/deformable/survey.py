@@ -35,8 +35,11 @@ class Trial:
     """About how many control cells have something to compare."""
 
     @staticmethod
-    def of(pair: Pair, grid_mm: float, start: BSpline | None = None) -> "Trial":
-        labelling = DeformableSettings("mind", grid_mm, _STEPS, first_grid_mm=grid_mm, smoothness=_SMOOTHNESS)
+    def of(pair: Pair, grid_mm: float, start: BSpline | None = None, steps: int = _STEPS) -> "Trial":
+        """With fewer `steps` it reaches less far."""
+        labelling = DeformableSettings(
+            "mind", grid_mm * steps / _STEPS, steps, first_grid_mm=grid_mm, smoothness=_SMOOTHNESS
+        )
         settings = Settings(grid_spacing_mm=grid_mm, deformable=labelling)
         (level,) = label_levels(settings)
         start = start or BSpline.zero(control_grid(pair.region, level.grid_mm))

@@ -2,26 +2,27 @@
 
 import numpy as np
 
-from mrfreg.registration.linear.search import Search
+from mrfreg.registration.linear.search import DETAIL, Search
 from mrfreg.runtime.arrays import Array
 
-_FINENESS = 0.25
-"""A head is nearly its own mirror image, and only its detail tells the two apart."""
 _SCALES = 0.7, 0.85, 1.0, 1.18, 1.4
 
 
 def credibility(search: Search, matrix: Array) -> float:
-    return float(search.credibility(matrix[None], _FINENESS)[0])
+    return float(search.credibility(matrix[None], DETAIL)[0])
 
 
 def best_mirrored(search: Search, matrix: Array) -> float:
-    """The credibility of the best mirror image, about the planes of either scan's anatomy or grid."""
+    """The credibility of the best mirror image, about the planes of either scan's anatomy or grid.
+
+    A head is nearly its own mirror image, and only its detail tells the two apart.
+    """
     fixed, moving = search.scans
     flips = [np.eye(3) - 2 * np.outer(axis, axis) for axis in np.eye(3)]
     starts = [matrix @ _about(flip, fixed.anatomy_points.mean(0)) for flip in flips]
     starts += [_about(flip, moving.anatomy_points.mean(0)) @ matrix for flip in flips]
     starts += [_about(flip, scan.grid.centre) for flip in flips for scan in (fixed, moving)]
-    return float(search.credibility(search.climbed(np.array(starts), "rigid"), _FINENESS).max())
+    return float(search.credibility(search.climbed(np.array(starts), "rigid"), DETAIL).max())
 
 
 def best_scaled(search: Search, matrix: Array) -> tuple[float, float]:
@@ -38,7 +39,7 @@ def best_scaled(search: Search, matrix: Array) -> tuple[float, float]:
     ]
     poses = search.climbed(np.array(starts), "similarity")
     poses = np.concatenate([poses, search.climbed(poses, "affine", is_near=True)])
-    scores = search.credibility(poses, _FINENESS)
+    scores = search.credibility(poses, DETAIL)
     scales = np.linalg.svd(poses[scores.argmax(), :3, :3], compute_uv=False)
     return float(scores.max()), float(max(scales.max(), 1 / scales.min()))
 

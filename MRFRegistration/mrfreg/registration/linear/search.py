@@ -26,6 +26,11 @@ _ROTATIONS = 2500
 _MOST_SHIFTS = 60_000
 _ROUNDS = ((160, 1.0, 1000, 6), (40, 0.7, 2500, 6), (10, 0.5, 6000, 8))
 """For each round: the poses kept, its voxel as a share of the vote's, its samples and its steps."""
+_UPRIGHT_ROUNDS = ((8, 1.0, 1000, 6), (4, 0.7, 2500, 6), (2, 0.5, 6000, 8))
+DETAIL = 0.25
+"""The share of the search's voxel at which edges are the anatomy's detail, and not just its outline."""
+_PLAIN_OUTLINE, _PLAIN_DETAIL, _MOSTLY = 0.47, 0.33, 0.6
+"""Turned back to front or upside down, real scans reach a credibility of 0.40, and of 0.26 in their detail."""
 _UPRIGHT_DEGREES = 35
 _UPRIGHT_BONUS, _HEADER_BONUS = 1.15, 1.05
 """Headers are usually right about orientation and often about position, so such poses win a near tie."""
@@ -60,11 +65,14 @@ class Search:
     def candidates(self, may_turn: bool, progress: Progress) -> Array:
         """A few locally best rigid poses (n, 4, 4), the most credible first. Without `may_turn`, only shifts.
 
-        Where the evidence is faint and no pose stands out, a second and closer look adds more.
+        Upright poses come first, and if one is plainly right no other is tried. Where the evidence is faint and no
+        pose stands out, a second and closer look adds more.
         """
         if self.probe.grid.is_flat != self.target.grid.is_flat:  # a slice could lie anywhere in a volume
             return np.empty((0, 4, 4))
-        poses = self._look(may_turn, progress)
+        if may_turn and self._is_plainly_right(upright := self._look(may_turn, progress.part(0, 0.2), is_upright=True)):
+            return upright
+        poses = self._look(may_turn, progress.part(0.2, 1))
         agreement, merit = self.score_poses(poses)
         is_far = self.apart_mm(poses, poses[0]) > RIVAL_VOXELS * self.voxel_mm
         if agreement[0] > CLEAR_AGREEMENT or merit[is_far].max(initial=0) < NEAR_TIE * merit[0]:
@@ -74,16 +82,26 @@ class Search:
             self.ranked(np.concatenate([poses, closer])), self.scans[0].anatomy_points, self.voxel_mm, 2 * len(poses)
         )
 
-    def _look(self, may_turn: bool, progress: Progress) -> Array:
+    def _is_plainly_right(self, poses: Array) -> bool:
+        """Outlines can agree in a wrong pose, as when a head is back to front, but the detail within them cannot."""
+        return bool(
+            self.overlap(poses[0]) > _MOSTLY
+            and self.credibility(poses[:1])[0] > _PLAIN_OUTLINE
+            and self.credibility(poses[:1], DETAIL)[0] > _PLAIN_DETAIL
+        )
+
+    def _look(self, may_turn: bool, progress: Progress, is_upright: bool = False) -> Array:
+        """With `is_upright`, only at poses that keep about the headers' orientation, which are one in eighty."""
         given, points = self._oriented(self.headers), self.probe.anatomy_points
         directions, model = motions.plane_or_space(self.probe.grid), "rigid" if may_turn else "translation"
         basis = motions.generators(
             model, directions, points.mean(0), self.voxel_mm, self.voxel_mm / _radius_mm(self.probe)
         )
         rotations = given[:3, :3] @ _turns(directions, may_turn)
+        rotations = rotations[_is_upright(rotations, given)] if is_upright else rotations
         poses, merit = voting.best_shifts(self.probe, self.target, rotations, self.voxel_mm, progress.part(0, 0.5))
         from_headers = given[None]
-        for number, (kept, fineness, count, steps) in enumerate(_ROUNDS):
+        for number, (kept, fineness, count, steps) in enumerate(_UPRIGHT_ROUNDS if is_upright else _ROUNDS):
             progress.report(0.5 + 0.5 * number / len(_ROUNDS))
             ranked = poses[np.argsort(-merit * _bonus(poses, given), kind="stable")]
             poses = np.concatenate([from_headers, _distinct(ranked, points, (1 + number) * self.voxel_mm, kept)])
