@@ -30,6 +30,7 @@ _LATER_KEYS = ("subjects", "anatomy_size", "deformable.widenings", "polish.corre
 _EARLIER_DEFAULTS: dict[str, Value] = {
     "deformable.measure": "mixed",
     "polish.second_weight": 0.7,
+    "polish.incompressibility": 0.15,
     "polish.step_voxels": 0.5,
 }
 

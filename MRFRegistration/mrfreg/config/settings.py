@@ -136,7 +136,7 @@ class PolishSettings:
         limits=(1, 4),
     )  # fmt: skip
     incompressibility: float = setting(
-        0.15, "Incompressibility", "The weight of a penalty on local change of volume.", limits=(0, 1000)
+        0.8, "Incompressibility", "The weight of a penalty on local change of volume.", limits=(0, 1000)
     )
     smoothness: float = setting(
         0.03, "Smoothness", "The weight of the squared displacement gradient in the fine match.", limits=(0, 1000)

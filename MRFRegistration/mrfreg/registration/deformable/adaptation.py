@@ -28,7 +28,7 @@ _FEW_CELLS = 100
 # For scans of one kind: multiples of the settings. They ask for less bending and change of volume, and more smoothness,
 # since correlation pulls harder than edge directions do, and lungs, heart and bladder do change their volume.
 _GRID, _LABELLING, _SMOOTHNESS, _BENDING, _INCOMPRESSIBILITY = 0.6, 0.35, 12.0, 0.125, 0.04
-_STEP, _SLIDING = 2.0, 8.0
+_STEP, _SLIDING, _SECOND_MEASURE = 2.0, 8.0, 2.0
 
 
 def likeness(survey: Survey) -> float:
@@ -73,9 +73,9 @@ def adapt_regularization(settings: Settings, survey: Survey, coarsens: bool = Tr
         correlation=max(given.correlation, like) if given.measure == "auto" else given.correlation,
         smoothness=given.smoothness * stiffer * (towards(_SMOOTHNESS) if given.measure == "auto" else 1),
         # It assumes one relation of intensities throughout, and a large motion, such as a breath, alters density.
-        second_weight=given.second_weight / (1 + survey.widenings) ** like,
+        second_weight=given.second_weight * towards(_SECOND_MEASURE) / (1 + survey.widenings) ** like,
         bending_mm=given.bending_mm * stiffer**0.5 * towards(_BENDING),
-        incompressibility=given.incompressibility * towards(_INCOMPRESSIBILITY),
+        incompressibility=given.incompressibility * _INCOMPRESSIBILITY**like,
         step_voxels=min(given.step_voxels * towards(_STEP * (1 + survey.widenings)), max(given.step_voxels, 1.0)),
         sliding=max(given.sliding, like * _SLIDING),
     )
