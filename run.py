@@ -39,8 +39,8 @@ def set_up(extra: str) -> None:
 def main() -> int:
     if len(sys.argv) < 2 or sys.argv[1] not in TASKS | RUNNERS:
         sys.exit(__doc__)
-    if sys.version_info[:2] not in ((3, 11), (3, 12)):
-        sys.exit("Run this with Python 3.11 or 3.12.")
+    if sys.version_info[:2] not in ((3, 11), (3, 12), (3, 13)):
+        sys.exit("Run this with Python 3.11, 3.12 or 3.13.")
     if runner := RUNNERS.get(sys.argv[1]):
         return subprocess.run([sys.executable, ROOT / "Testing" / "runners" / runner, *sys.argv[2:]]).returncode
     extra, commands = TASKS[sys.argv[1]]

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from mrfreg.api.result import Result
     from mrfreg.api.transforming import apply
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Cancelled",
     "DoubtfulResult",
