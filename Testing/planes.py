@@ -68,7 +68,11 @@ def linear_recovery(truth, regularizer, penalty, by_points, weights=(0.1, 0.03))
         radii = np.linalg.norm(to_unmoved(GRID.points())[..., :2], axis=-1)
         middle = 600 * (radii < 11) if by_points else plane(to_unmoved=to_unmoved).values
         return Image(
-            np.where(radii < (16 if by_points else 45), middle, np.random.default_rng(0).normal(300, 0.01, GRID.shape)),
+            np.where(
+                radii < (16 if by_points else 45),
+                middle,
+                np.random.default_rng(0).normal(300, 0.01 * (not by_points), GRID.shape),
+            ),
             GRID,
         )
 

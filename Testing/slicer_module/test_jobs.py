@@ -135,7 +135,7 @@ def test_align_on_an_organ_compare_stiffnesses_go_back_and_fix_one_place(user):
     host.run_until(lambda: user.ui.run_b.count == 3)
     to_moving = scenes.to_moving(user.node("transform"))
     assert np.linalg.norm(to_moving(vessel) - wanted) < 1.0
-    assert np.linalg.norm(to_moving(far) - untouched) < 1.0
+    assert np.linalg.norm(to_moving(far) - untouched) < heads.TOLERANCE_MM  # a point also makes the grid finer
     assert np.linalg.norm(scenes.points_of(user.node("moving_points")) - vessel) < 1.0
     assert (
         user.app.logic.GetInteractionNode().GetCurrentInteractionMode() == slicer.vtkMRMLInteractionNode.ViewTransform

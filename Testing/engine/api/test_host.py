@@ -31,9 +31,9 @@ import sys, threading
 
 def late():
     threading.main_thread().join()
-    print(mrfreg.register(*sys.argv[1:], threads=2).figures["jacobian"]["folded_voxels"])
+    print(register(*sys.argv[1:], threads=2).figures["jacobian"]["folded_voxels"])
 
-import mrfreg
+from mrfreg import register  # here, since scipy cannot be imported once the main thread has ended
 threading.Thread(target=late).start()
 """
 

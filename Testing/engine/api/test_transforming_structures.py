@@ -95,8 +95,10 @@ def test_structures_are_checked_by_name_and_a_larger_one_is_not_cropped(layered,
     head = heads.itk(heads.scan(heads.STILL, "ct", (6.0, 6.0, 6.0)))
     drawn = {"core": exports.ball(GRID, np.zeros(3), 16), "Other": exports.ball(GRID, np.zeros(3), 5)}
     moving = exports.structure_set(tmp_path / "RS", drawn)
-    (row,) = mrfreg.evaluate(head, head, IDENTITY, fixed_labels=layered, moving_labels=moving).figures["structures"]
+    row, alone = mrfreg.evaluate(head, head, IDENTITY, fixed_labels=layered, moving_labels=moving).figures["structures"]
     assert (row["name"], row["dice"]) == ("Core", pytest.approx(2 / 9, abs=0.02))
+    assert (alone["name"], "dice" in alone) == ("Other", False)
+    assert alone["carried_ml"] == pytest.approx(alone["moving_ml"], rel=0.1)
 
 
 def square(half, z, x=0.0):

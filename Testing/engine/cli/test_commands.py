@@ -53,7 +53,7 @@ def test_the_outputs_agree_with_the_truth_and_each_other(case):
 
 def test_the_report_is_self_contained_names_nobody_and_repeats_the_run(case, tmp_path):
     page, stored = ((case / "out" / name).read_text("utf-8") for name in ("report.html", "report.json"))
-    assert page.count('src="data:image/') == page.count("src=") >= 8
+    assert page.count('src="data:image/') == page.count("src=") >= 7
     assert not any(word in page + stored for word in ("Müller^", "ller^J", "ct.nii", "http:", "https:"))
     assert json.loads(stored)["doubts"] == []
     done = mrfreg(

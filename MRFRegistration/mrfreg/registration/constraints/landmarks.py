@@ -16,7 +16,7 @@ _PULL_MM2 = 1500.0
 """A pair pulls as hard as an image edge of this area does. Within `_SLACK_MM` of its target the pull fades."""
 _PULL_MM = 600.0
 """And as hard again as the smoothness resists a correction of about 15 mm, however stiff that is."""
-_SLACK_MM = 1.0
+_SLACK_MM = 0.5
 
 
 @dataclass(frozen=True, eq=False)

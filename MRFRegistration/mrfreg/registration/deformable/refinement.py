@@ -74,7 +74,10 @@ class _Objective:
         self._local, self._bodies = pair.stiffness_at(spline.grid), pair.tissue.bodies(spline.grid, pair.matrix)
         of_bending = float(polish.bending_mm / spline.grid.spacing_mm[grid.non_singleton_axes].mean()) ** 2
         self._guides = pair.guides(
-            spline.grid, spline, settings.point_weight, settings.stiffness * (polish.smoothness + of_bending)
+            spline.grid,
+            spline,
+            settings.point_weight,
+            settings.stiffness * (polish.smoothness + of_bending + polish.incompressibility / 4),
         )
         self._settings, self._spacing_mm, self._flat = settings, spline.grid.spacing_mm, ~spline.grid.non_singleton_axes
 

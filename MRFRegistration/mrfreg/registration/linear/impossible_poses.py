@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mrfreg.registration.linear import motions
 from mrfreg.registration.linear.search import DETAIL, Search
 from mrfreg.runtime.arrays import Array
 
@@ -19,9 +20,9 @@ def best_mirrored(search: Search, matrix: Array) -> float:
     """
     fixed, moving = search.scans
     flips = [np.eye(3) - 2 * np.outer(axis, axis) for axis in np.eye(3)]
-    starts = [matrix @ _about(flip, fixed.anatomy_points.mean(0)) for flip in flips]
-    starts += [_about(flip, moving.anatomy_points.mean(0)) @ matrix for flip in flips]
-    starts += [_about(flip, scan.grid.centre) for flip in flips for scan in (fixed, moving)]
+    starts = [matrix @ motions.about(flip, fixed.anatomy_points.mean(0)) for flip in flips]
+    starts += [motions.about(flip, moving.anatomy_points.mean(0)) @ matrix for flip in flips]
+    starts += [motions.about(flip, scan.grid.centre) for flip in flips for scan in (fixed, moving)]
     return float(search.credibility(search.climbed(np.array(starts), "rigid"), DETAIL).max())
 
 
@@ -30,10 +31,10 @@ def best_scaled(search: Search, matrix: Array) -> tuple[float, float]:
     here, there = (scan.anatomy_points.mean(0) for scan in search.scans)
     centred = np.eye(4)
     centred[:3, 3] = there - here
-    starts = [pose @ _about(scale * np.eye(3), here) for pose in (matrix, centred) for scale in _SCALES]
+    starts = [pose @ motions.about(scale * np.eye(3), here) for pose in (matrix, centred) for scale in _SCALES]
     axes = search.scans[0].grid.axes
     starts += [
-        matrix @ _about(np.eye(3) + (scale - 1) * np.outer(axis, axis), here)
+        matrix @ motions.about(np.eye(3) + (scale - 1) * np.outer(axis, axis), here)
         for axis in axes.T
         for scale in _SCALES[::4]
     ]
@@ -42,9 +43,3 @@ def best_scaled(search: Search, matrix: Array) -> tuple[float, float]:
     scores = search.credibility(poses, DETAIL)
     scales = np.linalg.svd(poses[scores.argmax(), :3, :3], compute_uv=False)
     return float(scores.max()), float(max(scales.max(), 1 / scales.min()))
-
-
-def _about(linear: Array, centre: Array) -> Array:
-    matrix = np.eye(4)
-    matrix[:3, :3], matrix[:3, 3] = linear, centre - linear @ centre
-    return matrix

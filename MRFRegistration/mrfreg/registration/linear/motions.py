@@ -49,3 +49,10 @@ def apart_mm(poses: Array, other: Array, points: Array) -> Array:
     difference = poses - other
     squares = np.einsum("...ij,jk,...ik->...", difference, lifted.T @ lifted / len(points), difference)
     return np.asarray(np.sqrt(np.maximum(squares, 0)))
+
+
+def about(linear: Array, centre: Array) -> Array:
+    """The 4 x 4 matrix that applies a 3 x 3 one and leaves `centre` where it is."""
+    matrix = np.eye(4)
+    matrix[:3, :3], matrix[:3, 3] = linear, centre - linear @ centre
+    return matrix

@@ -30,7 +30,8 @@ _UPRIGHT_ROUNDS = ((8, 1.0, 1000, 6), (4, 0.7, 2500, 6), (2, 0.5, 6000, 8))
 DETAIL = 0.25
 """The share of the search's voxel at which edges are the anatomy's detail, and not just its outline."""
 _PLAIN_OUTLINE, _PLAIN_DETAIL, _MOSTLY = 0.47, 0.33, 0.6
-"""Turned back to front or upside down, real scans reach a credibility of 0.40, and of 0.26 in their detail."""
+_TURNED_SHARE = 0.7
+"""Turned back to front or upside down, real scans keep up to half of the credibility of their detail."""
 _UPRIGHT_DEGREES = 35
 _UPRIGHT_BONUS, _HEADER_BONUS = 1.15, 1.05
 """Headers are usually right about orientation and often about position, so such poses win a near tie."""
@@ -83,12 +84,17 @@ class Search:
         )
 
     def _is_plainly_right(self, poses: Array) -> bool:
-        """Outlines can agree in a wrong pose, as when a head is back to front, but the detail within them cannot."""
-        return bool(
-            self.overlap(poses[0]) > _MOSTLY
-            and self.credibility(poses[:1])[0] > _PLAIN_OUTLINE
-            and self.credibility(poses[:1], DETAIL)[0] > _PLAIN_DETAIL
-        )
+        """Whether the detail matches, and clearly less so after any half turn, which a symmetric head would survive."""
+        best, fixed = poses[:1], self.scans[0]
+        if self.overlap(best[0]) < _MOSTLY or self.credibility(best)[0] < _PLAIN_OUTLINE:
+            return False
+        if (detail := self.credibility(best, DETAIL)[0]) < _PLAIN_DETAIL:
+            return False
+        points = map_points(np.linalg.inv(best[0]), self.probe.anatomy_points) if self.swapped else fixed.anatomy_points
+        axes = np.concatenate([np.linalg.eigh(np.cov(points.T))[1].T, fixed.grid.axes.T])
+        axes = np.cross(*motions.plane_or_space(fixed.grid))[None] if fixed.grid.is_flat else axes
+        turns = np.array([motions.about(2 * np.outer(axis, axis) - np.eye(3), points.mean(0)) for axis in axes])
+        return bool(self.credibility(self.climbed(best @ turns, "rigid"), DETAIL).max() < _TURNED_SHARE * detail)
 
     def _look(self, may_turn: bool, progress: Progress, is_upright: bool = False) -> Array:
         """With `is_upright`, only at poses that keep about the headers' orientation, which are one in eighty."""
