@@ -125,7 +125,7 @@ class PolishSettings:
     second_measure: str = setting(
         "mi", "Second measure", "Is added to the first in the fine match.", choices=("none", *MEASURES)
     )
-    second_weight: float = setting(0.5, "Second weight", "Multiplies the second measure.", limits=(0.001, 1000))
+    second_weight: float = setting(0.35, "Second weight", "Multiplies the second measure.", limits=(0.001, 1000))
     voxel_mm: float = setting(2.0, "Finest voxel", "The resolution of the last level.", unit="mm", limits=_LENGTHS)
     iterations: int = setting(
         30, "Iterations", "Steps on the last level. Each coarser level takes half as many again.", limits=(1, 1000)

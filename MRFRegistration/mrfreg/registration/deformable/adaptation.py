@@ -28,7 +28,7 @@ _FEW_CELLS = 100
 # For scans of one kind: multiples of the settings. They ask for less bending and change of volume, and more smoothness,
 # since correlation pulls harder than edge directions do, and lungs, heart and bladder do change their volume.
 _GRID, _LABELLING, _SMOOTHNESS, _BENDING, _INCOMPRESSIBILITY = 0.6, 0.35, 12.0, 0.125, 0.04
-_STEP, _SLIDING, _SECOND_MEASURE = 2.0, 8.0, 2.0
+_STEP, _SLIDING, _SECOND_MEASURE = 2.0, 8.0, 2.85
 
 
 def likeness(survey: Survey) -> float:
