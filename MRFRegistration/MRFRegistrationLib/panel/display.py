@@ -67,11 +67,14 @@ class Display:
         if self._state[_OUTLINE] is not None and self._state[_OUTLINE].GetAttribute("source") != source:
             slicer.mrmlScene.RemoveNode(self._state[_OUTLINE])
         if drawn and self._state[_OUTLINE] is None:
-            copy = self._helper(_OUTLINE, "vtkMRMLSegmentationNode", f"{drawn[0].GetName()}, registered")
+            copy = slicer.vtkMRMLSegmentationNode()
             copy.SetAttribute("source", source)
             copy.GetSegmentation().DeepCopy(drawn[0].GetSegmentation())
             for key in copy.GetSegmentation().GetSegmentIDs():
                 copy.GetSegmentation().GetSegment(key).SetColor(1.0, 0.3, 1.0)
+            self._add(_OUTLINE, copy, f"{drawn[0].GetName()}, registered")
+            hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()  # Slicer expects every segmentation to be in it
+            hierarchy.CreateItem(hierarchy.GetSceneItemID(), copy)
             copy.CreateDefaultDisplayNodes()
             copy.GetDisplayNode().SetSaveWithScene(False)
             copy.GetDisplayNode().SetVisibility2DFill(False)
@@ -194,12 +197,15 @@ class Display:
         return node
 
     def _helper(self, role: str, kind: str, name: str) -> Node:
-        """A node that is neither listed nor saved."""
         if self._state[role] is None:
             node = slicer.mrmlScene.CreateNodeByClass(kind)
             node.UnRegister(None)
-            node.SetName(name)
-            node.SetHideFromEditors(True)
-            node.SetSaveWithScene(False)
-            self._state[role] = slicer.mrmlScene.AddNode(node)
+            self._add(role, node, name)
         return self._state[role]
+
+    def _add(self, role: str, node: Node, name: str) -> None:
+        """As a node that is neither listed nor saved."""
+        node.SetName(name)
+        node.SetHideFromEditors(True)
+        node.SetSaveWithScene(False)
+        self._state[role] = slicer.mrmlScene.AddNode(node)

@@ -19,7 +19,7 @@ from MRFRegistrationLib.panel.context import Context, show
 from MRFRegistrationLib.panel.plot import energy_plot
 from MRFRegistrationLib.selection import OUTPUTS
 
-_SETTLE_MS = 120
+_SETTLE_MS = 40
 _PLOT_SECONDS = 0.25
 _OTHER_PATIENT = _("These two scans have different DICOM patient IDs. Register them all the same?")
 
