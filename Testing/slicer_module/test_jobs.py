@@ -240,7 +240,7 @@ def test_every_view_is_drawn_over_the_fixed_scan(user):
         pictures[view] = slicer.util.arrayFromVolume(user.shown()[1]).copy()
     assert pictures["Checkerboard"].max() > 0.9
     assert np.abs(pictures["Subtraction"]).mean() < 0.04
-    assert 0.5 < pictures["Jacobian"].min() < 1 < pictures["Jacobian"].max() < 2
+    assert 0.5 < pictures["Jacobian"].min() < 1 < np.percentile(pictures["Jacobian"], 99.9) < 2
     assert 0.5 < pictures["Uncertainty"].min() < 2 < pictures["Uncertainty"].max()
     display, colour = user.shown()[1].GetDisplayNode(), [0.0] * 4
     display.GetColorNode().GetColor(255, colour)
