@@ -65,6 +65,11 @@ class Result:
         fingerprints = tuple(stack.identity.frame_fingerprint if stack else "" for stack in self.stacks)
         return fingerprints if all(fingerprints) else ()
 
+    @property
+    def doubts_and_rejection(self) -> tuple[str, ...]:
+        """What everything that is made from this result must repeat."""
+        return (*self.doubts, *(self.verdict.doubts if self.verdict else ()))
+
     @cached_property
     def transform(self) -> sitk.Transform:
         return itk_objects.to_itk_transform(self.mapping, self._dimension)
@@ -147,7 +152,7 @@ class Result:
             self._write(name, paths[name])
 
     def _write(self, name: str, path: Path) -> None:
-        doubts = (*self.doubts, *(self.verdict.doubts if self.verdict else ()))
+        doubts = self.doubts_and_rejection
         fixed, moving = self.stacks
         if name == "transform":
             write_transform(self.mapping, self._dimension, path, self.doubts)

@@ -72,8 +72,9 @@ def as_contours(structures: Structures) -> Contours:
     """Those that are drawn on both scans, to guide a registration."""
     named = [one for one in structures if isinstance(one, NamedStructure)]
     dimension = 3
-    for maps in (one for one in structures if isinstance(one, LabelMaps) and one.fixed):
-        assert maps.fixed
+    for maps in structures:
+        if not isinstance(maps, LabelMaps) or maps.fixed is None:
+            continue
         dimension = maps.moving.dimension
         for value in maps.values()[: MOST_CONTOURS + 1]:
             fixed, moving = (Mask.of(one.values == value, one.grid) for one in (maps.fixed, maps.moving))

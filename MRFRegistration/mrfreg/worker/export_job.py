@@ -39,7 +39,7 @@ def export(request: protocol.Export, listener: Listener, cache: StageCache) -> p
     if stacks:
         result = replace(result, stacks=(stacks[0], stacks[1]))
         reference = Volume(Image(np.broadcast_to(np.uint8(0), stacks[0].grid.shape), stacks[0].grid), stacks[0])
-    doubts = (*result.doubts, *(result.verdict.doubts if result.verdict else ()))
+    doubts = result.doubts_and_rejection
     way = Request(
         result.mapping, False, doubts, "reference" if stacks else request.wanted.warped_grid or "reference", None, None
     )

@@ -128,7 +128,7 @@ class ContourPull:
     ) -> None:  # fmt: skip
         from scipy import sparse
 
-        self._nodes, self._moving, self._matrix = nodes, moving, matrix
+        self._moving, self._matrix = moving, matrix
         self._points = np.concatenate([fixed.points, Transform(matrix, start).to_fixed(moving.points)])
         self._wanted = fixed.at(self._points, np.eye(4)[None])[0]
         index = map_points(nodes.inverse, self._points)
