@@ -26,12 +26,20 @@ from mrfreg.runtime.pool import Pool
 from mrfreg.runtime.progress import Listener, Progress
 
 SUMMARY = "summary.csv"
-_LATER_KEYS = ("subjects", "anatomy_size", "deformable.widenings", "polish.correlation")
+_LATER_KEYS = (
+    "subjects", "anatomy_size", "usual_strain", "deformable.widenings", "polish.correlation", "polish.force_blur",
+    "polish.structure_measure",
+)  # fmt: skip
 _EARLIER_DEFAULTS: dict[str, Value] = {
     "deformable.measure": "mixed",
+    "deformable.smoothness": 0.05,
+    "polish.second_measure": "mi",
     "polish.second_weight": 0.7,
+    "polish.iterations": 30,
     "polish.incompressibility": 0.15,
-    "polish.step_voxels": 0.5,
+    "polish.smoothness": 0.03,
+    "polish.bending_mm": 8.0,
+    "polish.noise": 0.005,
 }
 
 

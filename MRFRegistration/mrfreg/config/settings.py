@@ -101,7 +101,7 @@ class DeformableSettings:
         "Strain beyond this costs nothing more, so that organs can slide; 0 is off.",
         limits=(0, 100),
     )
-    smoothness: float = setting(0.05, "Smoothness", "The weight of the coarse match's regulariser.", limits=(0, 1000))
+    smoothness: float = setting(0.025, "Smoothness", "The weight of the coarse match's regulariser.", limits=(0, 1000))
     widenings: int = setting(
         3, "Widenings", "The most cycles that are added while the motion goes beyond the reach.",
         limits=(0, 4),
@@ -119,30 +119,39 @@ class PolishSettings:
         limits=(0, 6),
     )  # fmt: skip
     measure: str = setting(
-        "auto", "Measure", "For the fine match or the mesh. auto is ngf, with lcc for scans of one kind.",
+        "auto", "Measure", "For the fine match or the mesh. auto blends the measure of structure with lcc.",
         choices=("auto", *MEASURES),
     )  # fmt: skip
+    structure_measure: str = setting(
+        "ngf", "Measure of structure", "For auto: it needs no likeness of intensities. mind copes with unlike shapes.",
+        choices=("ngf", "mind"),
+    )  # fmt: skip
     second_measure: str = setting(
-        "mi", "Second measure", "Is added to the first in the fine match.", choices=("none", *MEASURES)
-    )
-    second_weight: float = setting(0.35, "Second weight", "Multiplies the second measure.", limits=(0.001, 1000))
+        "auto", "Second measure", "Is added to the first in the fine match. auto is mi, for scans of one kind alone.",
+        choices=("auto", "none", *MEASURES),
+    )  # fmt: skip
+    second_weight: float = setting(1.0, "Second weight", "Multiplies the second measure.", limits=(0.001, 1000))
     voxel_mm: float = setting(2.0, "Finest voxel", "The resolution of the last level.", unit="mm", limits=_LENGTHS)
     iterations: int = setting(
-        30, "Iterations", "Steps on the last level. Each coarser level takes half as many again.", limits=(1, 1000)
+        24, "Iterations", "Steps on the last level. Each coarser level takes half as many again.", limits=(1, 1000)
     )
-    step_voxels: float = setting(0.25, "Step", "The longest step of the descent.", unit="voxels", limits=(0.01, 4))
+    step_voxels: float = setting(0.5, "Step", "The longest step of the descent.", unit="voxels", limits=(0.01, 4))
+    force_blur: float = setting(
+        0.75, "Blur of the forces", "Each step pulls neighbouring control points along, this far (sigma); 0 is off.",
+        unit="control points", limits=(0, 4),
+    )  # fmt: skip
     per_slice: int = setting(
         2, "Samples per slice", "The most planes compared for each thick slice. 1 suits slices with gaps between them.",
         limits=(1, 4),
     )  # fmt: skip
     incompressibility: float = setting(
-        0.8, "Incompressibility", "The weight of a penalty on local change of volume.", limits=(0, 1000)
+        0.42, "Incompressibility", "The weight of a penalty on local change of volume.", limits=(0, 1000)
     )
     smoothness: float = setting(
-        0.03, "Smoothness", "The weight of the squared displacement gradient in the fine match.", limits=(0, 1000)
+        0.009, "Smoothness", "The weight of the squared displacement gradient in the fine match.", limits=(0, 1000)
     )
     bending_mm: float = setting(
-        8.0, "Bending length", "Resists ripples shorter than about six times this, and not gradual change; 0 is off.",
+        6.2, "Bending length", "Resists ripples shorter than about six times this, and not gradual change; 0 is off.",
         unit="mm", limits=(0, _LENGTHS[1]),
     )  # fmt: skip
     sliding: float = setting(
@@ -151,23 +160,28 @@ class PolishSettings:
     )  # fmt: skip
     window_voxels: int = setting(2, "Window radius", "For local correlation.", unit="voxels", limits=(1, 10))
     noise: float = setting(
-        0.005, "Noise level", "lcc and ngf discount contrast under this share of the intensity range.",
+        0.003, "Noise level", "lcc and ngf discount contrast under this share of the intensity range.",
         limits=(0.001, 1),
     )  # fmt: skip
 
     correlation: float = setting(
-        0.0, "Share of correlation", "For auto: 0 is ngf alone, 1 mostly lcc. Adapting to the scans raises it.",
+        0.0, "Share of correlation", "For auto: 0 is mostly structure, 1 mostly lcc. Adapting to the scans raises it.",
         limits=(0, 1),
     )  # fmt: skip
 
     @property
     def measures(self) -> list[tuple[str, float, float]]:
         """Each one's name, weight and noise level, with the main one first."""
-        like = self.correlation if self.measure == "auto" else 0.0
-        main = [("ngf", 1 - 0.7 * like, self.noise), ("lcc", like, 3 * self.noise)]
-        main = sorted(main, key=lambda one: -one[1]) if self.measure == "auto" else [(self.measure, 1.0, self.noise)]
-        second = self.second_measure, self.second_weight * (1 - 0.3 * like), self.noise
-        return [one for one in (*main, second) if one[0] != "none" and one[1]]
+        if self.measure != "auto":
+            main = [(self.measure, 1.0, self.noise)]
+        elif self.structure_measure == "mind":
+            main = [("mind", 1 - self.correlation, self.noise), ("lcc", 0.25 + 0.75 * self.correlation, self.noise)]
+        else:
+            main = [("ngf", 1 - 0.7 * self.correlation, self.noise), ("lcc", self.correlation, 3 * self.noise)]
+        second = self.second_measure, self.second_weight, self.noise
+        if self.second_measure == "auto":
+            second = "mi", self.second_weight * self.correlation**2, self.noise
+        return [one for one in (*sorted(main, key=lambda one: -one[1]), second) if one[0] != "none" and one[1]]
 
 
 @dataclass(frozen=True)
@@ -208,6 +222,11 @@ class Settings:
         4.0, "Adapt to the scans",
         "How far scans of two kinds, such as PET and MR, are bent less and those of one kind more; 0 is off.",
         limits=(0, 8),
+    )  # fmt: skip
+    usual_strain: float = setting(
+        0.0, "Usual strain",
+        "Adapts to two subjects. Under this strain they are bent up to four times as stiffly; 0 is off.",
+        limits=(0, 1),
     )  # fmt: skip
     point_weight: float = setting(
         1.0,

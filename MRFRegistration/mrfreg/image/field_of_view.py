@@ -36,6 +36,7 @@ class _Blank:
 
     value: float
     grid: Grid
+    step: Array
     outline: Array
     """World points (n, 3) just inside the data."""
     on_tissue: Array
@@ -70,6 +71,8 @@ def _masked(scan: Scan, blank: _Blank | None, other: _Blank | None) -> Scan | No
     is_alone = other is None or not other.is_cut or blank.volume < _FAR_SMALLER * other.volume
     if _TISSUE < blank.value < 1 - _TISSUE or (blank.is_cut and is_alone):
         is_blank = box_mean((scan.values != np.float32(blank.value)).astype(np.float32), one.tolist()) == 0
+        if not _TISSUE < blank.value < 1 - _TISSUE:
+            is_blank &= ~_enclosed(is_blank, blank.step)
         is_blank &= True if scan.present is None else scan.present
         kept = box_mean(is_blank.astype(np.float32), (3 * one).tolist()) == 0
         present = kept if present is None else present & kept
@@ -77,6 +80,20 @@ def _masked(scan: Scan, blank: _Blank | None, other: _Blank | None) -> Scan | No
         return None
     present = present if scan.present is None else scan.present & present
     return Scan(scan.grid, scan.values * present, present, scan.mask)
+
+
+def _enclosed(is_blank: Array, step: Array) -> Array:
+    """Pockets that do not reach the rim, such as the ventricles of an extracted brain. They are dark anatomy."""
+    from scipy import ndimage
+
+    pockets = ndimage.label(is_blank[tuple(slice(None, None, n) for n in step)])[0]
+    is_open = np.arange(pockets.max() + 1) == 0
+    for axis in np.flatnonzero(np.array(pockets.shape) > 1).tolist():
+        is_open[pockets.take([0, -1], axis)] = True
+    found = box_mean((~is_open)[pockets].astype(np.float32), [1, 1, 1]) > 0
+    for axis, count in enumerate(is_blank.shape):
+        found = found.take(np.arange(count) // step[axis], axis)
+    return found
 
 
 def _blank_of(scan: Scan) -> _Blank | None:
@@ -117,7 +134,7 @@ def _blank_of(scan: Scan) -> _Blank | None:
     )
     # Soft tissue on CT takes up a sliver of the range, so the contrast that is asked of it is the data's own.
     contrast = np.clip(np.median(np.abs(data - value)) / 2, _FAINTEST_TISSUE, _TISSUE)
-    return _Blank(float(value), grid, next(points), np.abs(around - value) > contrast, next(points), volume)
+    return _Blank(float(value), grid, step, next(points), np.abs(around - value) > contrast, next(points), volume)
 
 
 def _within_surfaces(blank: _Blank, grid: Grid) -> Array | None:

@@ -42,7 +42,7 @@ class Measure(ABC):
         """
 
     def adapt(self, warped: Array) -> None:  # noqa: B027
-        """Called with the current warped image before each labelling."""
+        """Called with the current warped image before each labelling, and each level of the refinement."""
 
     @abstractmethod
     def node_costs(self, padded: Array, cells: Cells) -> Array:

@@ -17,6 +17,7 @@ from mrfreg.runtime.parallel import run_slabs
 
 _EDGE = np.float32(0.02**2)
 """The squared difference across one voxel at which an edge counts half, in the linear stage."""
+_NOISE_SAMPLES, _TISSUE, _OF_NOISE = 20_000, 0.08, 0.5
 _NODE_SCALE, _SLOPE_SCALE = 0.4, 10
 """They bring the costs near the other measures', so that one smoothness weight suits them all."""
 
@@ -31,9 +32,12 @@ class GradientDirections(Measure):
         aa, bb, ab = (u[0] * v[0] + u[1] * v[1] + u[2] * v[2] for u, v in ((a, a), (b, b), (a, b)))
         return mean_of_present((aa * bb / 3 - ab * ab) / ((aa + _EDGE) * (bb + _EDGE)))
 
+    def adapt(self, warped: Array) -> None:
+        self._edges[1] = self._edge_of(warped)
+
     def node_costs(self, padded: Array, cells: Cells) -> Array:
         """The cost is a product of two tensors, one from each image, so it is a sum of six shifted products."""
-        fixed, moving = self._normals, self._softened(padded)[0]
+        fixed, moving = self._normals, self._softened(padded, self._edges[1])
         fixed_strength, moving_strength = ((normals * normals).sum(0) / len(normals) for normals in (fixed, moving))
         costs: Array = np.zeros(1, np.float32)
         for i, j in itertools.combinations_with_replacement(range(len(fixed)), 2):
@@ -48,7 +52,7 @@ class GradientDirections(Measure):
         costs, (pulls, derivative, weight) = np.empty(len(warped)), self._buffers
         strides = np.array([warped[0].size, warped.shape[2], 1]) * self.non_singleton_axes
         images = self.fixed.reshape(-1), warped.reshape(-1), weight
-        run_slabs(_pulls, len(warped), *images, strides, self._edge, pulls, costs)
+        run_slabs(_pulls, len(warped), *images, strides, *self._edges, pulls, costs)
         run_slabs(_divergence, len(warped), pulls, strides, derivative.reshape(len(warped), -1))
         return float(costs.sum()), derivative
 
@@ -60,18 +64,31 @@ class GradientDirections(Measure):
         weight[inner] = _SLOPE_SCALE * self.weight[inner]
         return np.zeros((3, (depth + 2) * weight[0].size), np.float32), np.empty_like(weight), weight.reshape(depth, -1)
 
-    @property
-    def _edge(self) -> np.float32:
-        return np.float32((2 * self.noise) ** 2)
+    def _edge_of(self, values: Array) -> np.float32:
+        """The squared gradient at which an edge counts half: above the noise that is set, and above the image's own.
 
-    def _softened(self, values: Array) -> tuple[Array, Array]:
+        The flattest quarter of the tissue shows mostly noise. Its edges would make the cost too rough to descend.
+        """
+        voxels = np.random.default_rng(0).integers(values.size, size=_NOISE_SAMPLES)
+        flat = values.reshape(-1)
+        voxels = voxels[(self.weight.reshape(-1)[voxels] > 0) & (flat[voxels] > _TISSUE)]
+        strides = np.array([values[0].size, values.shape[2], 1])[self._axes, None]
+        halves = (flat.take(voxels + strides, mode="clip") - flat.take(voxels - strides, mode="clip")) / 2
+        own = float(np.quantile((halves**2).sum(0), 0.25)) if len(voxels) else 0.0
+        return np.float32(max((2 * self.noise) ** 2, _OF_NOISE**2 * own))
+
+    def _softened(self, values: Array, edge: np.float32) -> Array:
         gradient = np.array([_difference(values, axis) for axis in self._axes])
-        length = np.sqrt((gradient * gradient).sum(0) + self._edge)
-        return gradient / length, length
+        return np.asarray(gradient / np.sqrt((gradient * gradient).sum(0) + edge))
 
     @cached_property
     def _normals(self) -> Array:
-        return self._softened(self.fixed)[0]
+        return self._softened(self.fixed, self._edges[0])
+
+    @cached_property
+    def _edges(self) -> list[np.float32]:
+        """The fixed image's and the moving one's, which are alike until `adapt` has seen the latter."""
+        return [self._edge_of(self.fixed)] * 2
 
     @property
     def _axes(self) -> list[int]:
@@ -88,8 +105,8 @@ def _difference(values: Array, axis: int) -> Array:
 
 @kernel
 def _pulls(
-    start: int, stop: int, fixed: Array, moving: Array, weight: Array, strides: Array, edge: np.float32, pulls: Array,
-    costs: Array,
+    start: int, stop: int, fixed: Array, moving: Array, weight: Array, strides: Array, fixed_edge: np.float32,
+    edge: np.float32, pulls: Array, costs: Array,
 ) -> None:  # fmt: skip
     """Each plane's cost, and its derivative by each voxel's three differences of the moving image."""
     (depth, area), rim, half = weight.shape, max(strides[1], strides[2]), np.float32(0.5)
@@ -124,7 +141,7 @@ def _pulls(
                 + fixed_slopes[1, n] * moving_slopes[1, n]
                 + fixed_slopes[2, n] * moving_slopes[2, n]
             )
-            scale = used[n] / ((aa + edge) * (bb + edge))
+            scale = used[n] / ((aa + fixed_edge) * (bb + edge))
             here = scale * (by_chance * aa * bb - ab * ab)
             by_own[n], by_other[n] = -scale * ab, scale * by_chance * aa - here / (bb + edge)
             cost += here

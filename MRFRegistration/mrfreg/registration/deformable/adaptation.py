@@ -14,21 +14,25 @@ from mrfreg.transforms.bspline import BSpline
 
 _RELATED, _OF_ONE_KIND = (0.25, 0.45), (0.45, 0.7)
 """Local correlation: under 0.25 for PET or CT against MR, 0.4 for CBCT against CT, and over 0.7 for one sequence."""
+_SAME_PATTERNS = 0.65, 0.8
+"""The same between subjects: 0.3 to 0.7 for two trunks, 0.7 for two brains, and 0.8 for two mice."""
 _MUCH_MOTION = 0.03, 0.08
 _USUAL_NOISE_RATIO = 0.45
 """That of two MR contrasts, which the settings' own weights suit."""
-_UNMOVED_STIFFNESS = 3.0
+_UNMOVED_STIFFNESS = 5.0
 """For unlike scans in which the trial found no motion."""
 _USUAL_CAUTION = 4.0
 _LUCK, _LEAST_GAIN = 0.005, 0.002
 """On rigid heads of two kinds, bending gains about the first times the squared noise ratio."""
+_AFTER_LARGE_MOTION = 0.15
+"""The share of its weight that the second measure then keeps."""
 _FEW_CELLS = 100
 """Luck averages out over many control cells. With this few, it is taken to be twice as much."""
 
 # For scans of one kind: multiples of the settings. They ask for less bending and change of volume, and more smoothness,
 # since correlation pulls harder than edge directions do, and lungs, heart and bladder do change their volume.
-_GRID, _LABELLING, _SMOOTHNESS, _BENDING, _INCOMPRESSIBILITY = 0.6, 0.35, 12.0, 0.125, 0.04
-_STEP, _SLIDING, _SECOND_MEASURE = 2.0, 8.0, 2.85
+_GRID, _LABELLING, _SMOOTHNESS, _BENDING, _INCOMPRESSIBILITY = 0.58, 0.75, 30.0, 0.125, 0.05
+_SLIDING, _NOISE, _FORCE_BLUR = 8.0, 2.0, 0.7
 
 
 def likeness(survey: Survey) -> float:
@@ -58,6 +62,23 @@ def widened(settings: Settings, survey: Survey) -> Settings:
     return replace(settings, deformable=labelling, polish=replace(polish, levels=polish.levels + coarser))
 
 
+def adapt_to_anatomies(settings: Settings, survey: Survey) -> Settings:
+    """For two subjects. A smoothness weight is the reciprocal of the strain's variance, which the trial has measured.
+
+    Inbred mice differ far less than two people do, and would otherwise be bent to fit their noise. Correlation is the
+    more exact measure where the same patterns recur, as in two brains, and misleads where they do not, as in a pelvis.
+    """
+    ratio = settings.usual_strain / min(max(survey.first.strain, settings.usual_strain / 2), settings.usual_strain)
+    like, given = ramp(survey.correlation, *_SAME_PATTERNS), settings.polish
+    polish = replace(
+        given,
+        correlation=max(given.correlation, like),
+        force_blur=given.force_blur * _FORCE_BLUR**like,
+        sliding=given.sliding / ratio**2,
+    )
+    return replace(settings, stiffness=settings.stiffness * ratio**2, polish=polish)
+
+
 def adapt_regularization(settings: Settings, survey: Survey, coarsens: bool = True) -> Settings:
     """Steering points need the grid no coarser, since they would then drag distant tissue along."""
     like, given, strength = likeness(survey), settings.polish, settings.caution / _USUAL_CAUTION
@@ -73,10 +94,12 @@ def adapt_regularization(settings: Settings, survey: Survey, coarsens: bool = Tr
         correlation=max(given.correlation, like) if given.measure == "auto" else given.correlation,
         smoothness=given.smoothness * stiffer * (towards(_SMOOTHNESS) if given.measure == "auto" else 1),
         # It assumes one relation of intensities throughout, and a large motion, such as a breath, alters density.
-        second_weight=given.second_weight * towards(_SECOND_MEASURE) / (1 + survey.widenings) ** like,
+        second_weight=given.second_weight * _AFTER_LARGE_MOTION ** (like * (1 - stillness(survey))),
         bending_mm=given.bending_mm * stiffer**0.5 * towards(_BENDING),
         incompressibility=given.incompressibility * _INCOMPRESSIBILITY**like,
-        step_voxels=min(given.step_voxels * towards(_STEP * (1 + survey.widenings)), max(given.step_voxels, 1.0)),
+        step_voxels=min(given.step_voxels * towards(1 + survey.widenings), max(given.step_voxels, 1.0)),
+        noise=given.noise * towards(_NOISE),
+        force_blur=given.force_blur * towards(_FORCE_BLUR),
         sliding=max(given.sliding, like * _SLIDING),
     )
     labelling = replace(

@@ -7,6 +7,7 @@ import numpy as np
 
 from mrfreg.config.settings import Settings
 from mrfreg.image.grid import Grid
+from mrfreg.image.separable import Separable, gaussian_matrix
 from mrfreg.measures import measure_named
 from mrfreg.registration.deformable import changed_tissue
 from mrfreg.registration.deformable.comparison import Comparison
@@ -22,7 +23,7 @@ from mrfreg.transforms.bspline_warp import BSplineWarp
 _FOLD_WEIGHT = 1.5
 _MOMENTUM = 0.8
 _FAINT = 0.005
-_DAMPING = 3.0
+_DAMPING = 4.0
 
 
 def refine(
@@ -55,6 +56,16 @@ def _finest_mm(fixed: Grid, per_slice: int) -> Array:
     )
 
 
+def _blur(nodes: Grid, sigma: float) -> Separable:
+    """A blurred gradient still leads downhill, and moves a whole region before its detail meets a false match."""
+    sigmas = sigma * nodes.spacing_mm[nodes.non_singleton_axes].min() / nodes.spacing_mm
+    matrices = [
+        gaussian_matrix(np.arange(count), count, one) if sigma and count > 1 else None
+        for count, one in zip(nodes.shape, sigmas, strict=True)
+    ]
+    return Separable(matrices, reuse=True)
+
+
 class _Objective:
     """The measures averaged over each control cell, plus the penalties, summed over the control points."""
 
@@ -71,6 +82,9 @@ class _Objective:
         self._warp = BSplineWarp(
             pair.puller(moving, grid), spline.bases(grid), self._measures[0][1] / self._cell_voxels
         )
+        start = self._warp(spline.coefficients)
+        for measure, _ in self._measures:
+            measure.adapt(start)
         self._local, self._bodies = pair.stiffness_at(spline.grid), pair.tissue.bodies(spline.grid, pair.matrix)
         of_bending = float(polish.bending_mm / spline.grid.spacing_mm[grid.non_singleton_axes].mean()) ** 2
         self._guides = pair.guides(
@@ -79,10 +93,11 @@ class _Objective:
             settings.point_weight,
             settings.stiffness * (polish.smoothness + of_bending + polish.incompressibility / 4),
         )
+        self._blurred = _blur(spline.grid, polish.force_blur)
         self._settings, self._spacing_mm, self._flat = settings, spline.grid.spacing_mm, ~spline.grid.non_singleton_axes
 
     def __call__(self, spline: BSpline) -> tuple[float, Array]:
-        """The objective and its gradient."""
+        """The objective, and its gradient once blurred."""
         polish, stiffness, warped = self._settings.polish, self._settings.stiffness, self._warp(spline.coefficients)
         (first, scale), *others = self._measures
         cost, derivative = first.slope(warped)
@@ -94,6 +109,7 @@ class _Objective:
         if polish.bending_mm:
             cost += bending.add_gradient(*state, stiffness * polish.bending_mm**2, gradient, self._local)
         cost += sum(guide.add_gradient(spline, gradient) for guide in self._guides)
+        gradient = self._blurred(gradient)
         if self._bodies:
             self._bodies.share(gradient)
         gradient[self._flat] = 0
@@ -119,8 +135,7 @@ def _descend(
             least_cost, cheapest, spline = cost, spline, cheapest
         progress.report(done / iterations, cheapest, 3 * least_cost / gradient.size)
         if done < iterations:
-            length_mm = step_mm * min(1, 2 * (1 - done / iterations))
-            rates = length_mm / (1 - _MOMENTUM ** (done + 1)), _FAINT / voxel_mm
+            rates = step_mm * min(1, 2 * (1 - done / iterations)), _FAINT / voxel_mm
             planes = [array.reshape(shape) for array in (before.coefficients, spline.coefficients, gradient, *moments)]
             run_slabs(_adam, shape[1], *planes, *map(np.float32, rates), least=1 + 30_000 // planes[0].shape[2])
     return cheapest
@@ -135,6 +150,7 @@ def _adam(
 
     The largest gradient is never forgotten, and every swing of the gradient adds to it. A control point on a steady
     slope thus keeps its pace, while one that oscillates settles. Otherwise the least change to an input would grow.
+    The mean's bias is left in for the same reason: the first steps, which know only a gradient's sign, are short.
     """
     moved = np.empty(before.shape[2], np.float32)  # `after` may be `before`, and a loop over both would not vectorise
     for z in range(start, stop):

@@ -36,9 +36,11 @@ class Plan:
 
 def plan_for(pair: Pair, settings: Settings, cache: StageCache) -> Plan:
     deformable, found = settings.deformable, None
-    if settings.caution or deformable.widenings:
+    if settings.caution or settings.usual_strain or deformable.widenings:
         found = cache.get("survey", survey, pair, deformable.first_grid_mm, deformable.widenings)
         settings = adaptation.widened(settings, found)
+        if settings.usual_strain:
+            settings = adaptation.adapt_to_anatomies(settings, found)
         if settings.caution:
             settings = adaptation.adapt_regularization(settings, found, coarsens=not (pair.points or pair.contours))
     plan = Plan(pair, settings, found)

@@ -14,6 +14,7 @@ from mrfreg.mrf.solvers import trws
 from mrfreg.registration.deformable.data_term import DataTerm
 from mrfreg.registration.deformable.labelling import LevelProblem
 from mrfreg.registration.deformable.pair import Pair
+from mrfreg.runtime.arrays import Array
 from mrfreg.transforms.bspline import BSpline, control_grid
 
 _STEPS, _SMOOTHNESS = 4, 0.03
@@ -27,12 +28,10 @@ class Trial:
 
     spline: BSpline
     data_term: DataTerm
-    chance: float
-    """The cost at a random shift within reach."""
+    chances: Array
+    """Each control point's cost at a random shift within reach."""
     at_start: float
-    on_rim: float
-    cells: float
-    """About how many control cells have something to compare."""
+    is_on_rim: Array
 
     @staticmethod
     def of(pair: Pair, grid_mm: float, start: BSpline | None = None, steps: int = _STEPS) -> "Trial":
@@ -48,9 +47,30 @@ class Trial:
         spline = next(iter(step.outcomes(trws.solve(step.energy, step.stay, sweeps=1))))
         chances, at_start = step.energy.unary.mean(1, dtype=float), step.energy.unary[:, step.stay[0]].sum(dtype=float)
         is_on_rim = np.abs(spline.coefficients - start.coefficients).max(0).ravel() > 0.99 * grid_mm
-        chance = max(float(chances.sum()), 1e-9)
-        on_rim, cells = float(chances[is_on_rim].sum() / chance), chance**2 / max(float((chances**2).sum()), 1e-18)
-        return Trial(spline, problem.data_term, chance, float(at_start), on_rim, cells)
+        return Trial(spline, problem.data_term, chances, float(at_start), is_on_rim)
+
+    @property
+    def chance(self) -> float:
+        return max(float(self.chances.sum()), 1e-9)
+
+    @property
+    def on_rim(self) -> float:
+        return float(self.chances[self.is_on_rim].sum() / self.chance)
+
+    @property
+    def cells(self) -> float:
+        """About how many control cells have something to compare."""
+        return self.chance**2 / max(float((self.chances**2).sum()), 1e-18)
+
+    @property
+    def strain(self) -> float:
+        """The root mean square of the displacement's gradient, where there is something to compare."""
+        grid, weights = self.spline.grid, self.chances.reshape(self.spline.grid.shape)
+        squares = sum(
+            (np.gradient(self.spline.coefficients, grid.spacing_mm[axis], axis=axis + 1) ** 2).sum(0)
+            for axis in np.flatnonzero(grid.non_singleton_axes).tolist()
+        )
+        return float(np.sqrt((weights * squares).sum() / self.chance))
 
     def gain(self, spline: BSpline) -> float:
         """How much better than the trial's start the scans match under `spline`, as a share of the cost by chance."""
