@@ -4,6 +4,7 @@ python run.py demo | test | check | benchmark | wine  [arguments]
 python run.py slicer PATH_TO_SLICER
 """
 
+import compileall
 import hashlib
 import os
 import subprocess
@@ -33,6 +34,7 @@ def set_up(extra: str) -> None:
         install = [str(PROGRAMS / "python"), "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
         if subprocess.run([*install, "--editable", f".{extra}"], cwd=ROOT).returncode:
             sys.exit("The installation failed; pip's reason is above.")
+        compileall.compile_dir(ROOT / "MRFRegistration" / "mrfreg", quiet=1)  # pip leaves that out for --editable
         done.touch()
 
 

@@ -114,6 +114,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/groupwise/transform_store.py
   mrfreg/image/__init__.py
   mrfreg/image/box_filter.py
+  mrfreg/image/components.py
   mrfreg/image/contours.py
   mrfreg/image/field_of_view.py
   mrfreg/image/grid.py

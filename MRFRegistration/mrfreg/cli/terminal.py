@@ -1,5 +1,6 @@
 """What the commands share: the progress bar, and how doubts end a run."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,11 +17,12 @@ FILE = click.Path(path_type=Path)
 @contextmanager
 def progress_bar() -> Iterator[Listener]:
     """Shown only on a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
     from tqdm import tqdm
 
-    with tqdm(
-        total=1.0, desc="Reading", disable=None, leave=False, bar_format="{desc:32}{percentage:4.0f}% {bar} {elapsed}"
-    ) as bar:
+    with tqdm(total=1.0, desc="Reading", leave=False, bar_format="{desc:32}{percentage:4.0f}% {bar} {elapsed}") as bar:
 
         def show(update: Update) -> None:
             bar.set_description_str(update.stage, refresh=False)

@@ -1,4 +1,4 @@
-"""The mean over a sliding box."""
+"""The mean over a sliding box, and a mask grown by one."""
 
 from collections.abc import Iterable
 
@@ -14,6 +14,19 @@ def box_mean(values: Array, radii: Iterable[int], out: Array | None = None) -> A
     result = np.empty(values.shape, np.float32) if out is None else out
     shape, planes = np.array(values.shape[-3:]), int(np.prod(values.shape[:-2]))
     run_slabs(_box_mean, planes, values.reshape(-1), result.reshape(-1), shape, np.array([int(n) for n in radii]))
+    return result
+
+
+def grown(marked: Array, radii: Iterable[int]) -> Array:
+    """The voxels that lie within `radii` of a marked one."""
+    result = np.array(marked, bool, order="C")
+    for axis, radius in enumerate(radii):
+        along, reached = np.moveaxis(result, axis, 0), 0
+        while reached < radius:
+            before, step = along.copy("K"), min(reached + 1, radius - reached)
+            along[step:] |= before[:-step]
+            along[:-step] |= before[step:]
+            reached += step
     return result
 
 

@@ -13,7 +13,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mrfreg.image.box_filter import box_mean
+from mrfreg.image import components
+from mrfreg.image.box_filter import box_mean, grown
 from mrfreg.image.grid import Grid, map_points
 from mrfreg.image.scan import Scan
 from mrfreg.runtime.arrays import Array
@@ -26,6 +27,7 @@ _FAINTEST_TISSUE = 0.02
 _FAR_SMALLER = 0.6
 _FLAT_SHARE, _ROUND_SHARE = 0.1, 0.4
 """Of an outline, within a voxel of one plane or cylinder. A plane touches about 3% of a brain, and a cylinder 12%."""
+_SEEDS = 80
 _SHADED_SHARE = 0.04
 """Of a cylinder's diameter. A cone beam's reconstruction is too dark or too bright that far in from its edge."""
 
@@ -67,14 +69,10 @@ def mask_blank_background(fixed: Scan, moving: Scan) -> tuple[Scan, Scan]:
 def _masked(scan: Scan, blank: _Blank | None, other: _Blank | None) -> Scan | None:
     if blank is None:
         return None
-    one, present = scan.grid.non_singleton_axes.astype(int), _within_surfaces(blank, scan.grid)
+    present = _within_surfaces(blank, scan.grid)
     is_alone = other is None or not other.is_cut or blank.volume < _FAR_SMALLER * other.volume
     if _TISSUE < blank.value < 1 - _TISSUE or (blank.is_cut and is_alone):
-        is_blank = box_mean((scan.values != np.float32(blank.value)).astype(np.float32), one.tolist()) == 0
-        if not _TISSUE < blank.value < 1 - _TISSUE:
-            is_blank &= ~_enclosed(is_blank, blank.step)
-        is_blank &= True if scan.present is None else scan.present
-        kept = box_mean(is_blank.astype(np.float32), (3 * one).tolist()) == 0
+        kept = _clear_of(blank, scan)
         present = kept if present is None else present & kept
     if present is None or present.mean() < _LEAST_BLANK:
         return None
@@ -82,18 +80,16 @@ def _masked(scan: Scan, blank: _Blank | None, other: _Blank | None) -> Scan | No
     return Scan(scan.grid, scan.values * present, present, scan.mask)
 
 
-def _enclosed(is_blank: Array, step: Array) -> Array:
-    """Pockets that do not reach the rim, such as the ventricles of an extracted brain. They are dark anatomy."""
-    from scipy import ndimage
-
-    pockets = ndimage.label(is_blank[tuple(slice(None, None, n) for n in step)])[0]
-    is_open = np.arange(pockets.max() + 1) == 0
-    for axis in np.flatnonzero(np.array(pockets.shape) > 1).tolist():
-        is_open[pockets.take([0, -1], axis)] = True
-    found = box_mean((~is_open)[pockets].astype(np.float32), [1, 1, 1]) > 0
-    for axis, count in enumerate(is_blank.shape):
-        found = found.take(np.arange(count) // step[axis], axis)
-    return found
+def _clear_of(blank: _Blank, scan: Scan) -> Array:
+    """The voxels that lie more than two from the blank. A dark pocket, such as a brain's ventricle, is anatomy."""
+    one = scan.grid.non_singleton_axes.astype(int)
+    is_blank = ~grown(scan.values != np.float32(blank.value), one)
+    if not _TISSUE < blank.value < 1 - _TISSUE:
+        pockets = grown(components.pockets(is_blank[tuple(slice(None, None, n) for n in blank.step)]), one)
+        for axis in (2, 1, 0):
+            pockets = pockets.take(np.arange(is_blank.shape[axis]) // blank.step[axis], axis)
+        is_blank &= ~pockets
+    return ~grown(is_blank if scan.present is None else is_blank & scan.present, 3 * one)
 
 
 def _blank_of(scan: Scan) -> _Blank | None:
@@ -108,10 +104,10 @@ def _blank_of(scan: Scan) -> _Blank | None:
         return None
     found, counts = np.unique(rim, return_counts=True)
     differs = values != (value := found[counts.argmax()])
-    core = (box_mean(differs.astype(np.float32), one) == 0) & present
+    core = ~grown(differs, one) & present
     if core.mean() < _LEAST_BLANK:
         return None
-    is_blank = (box_mean(core.astype(np.float32), one) > 0) | ~present
+    is_blank = grown(core, one) | ~present
     data, along = values[~is_blank], np.moveaxis(values, int(np.argmax(values.shape)), 0)
     # In an image of even patches, such as a thresholded one, being even says nothing.
     if data.size < 100 or np.mean((along[1:] == along[:-1])[along[1:] != value]) > 0.7:
@@ -139,15 +135,16 @@ def _blank_of(scan: Scan) -> _Blank | None:
 
 def _within_surfaces(blank: _Blank, grid: Grid) -> Array | None:
     """The voxels inside every plane and cylinder that the data ends at; None if there is none."""
-    if grid.is_flat or not blank.on_tissue.any():
-        return None
     stride = 1 + len(blank.outline) // 1500
     points, on_tissue, present = blank.outline[::stride], blank.on_tissue[::stride], None
+    if grid.is_flat or not on_tissue.any():
+        return None
     z, y, x = (axis.astype(np.float32) for axis in np.ogrid[: grid.shape[0], : grid.shape[1], : grid.shape[2]])
 
     def along(direction: Array) -> Array:
         a, b, c, d = (direction @ grid.matrix[:3]).astype(np.float32)
-        return np.asarray(a * z + (b * y + c * x + d))
+        in_plane = b * y + c * x + d
+        return np.asarray(a * z + in_plane if abs(a) > 1e-6 else in_plane)  # an upright cylinder needs only one plane
 
     for normal, height in _planes(points, on_tissue, blank):
         inside = along(normal) < height
@@ -160,36 +157,47 @@ def _within_surfaces(blank: _Blank, grid: Grid) -> Array | None:
                 continue  # the blank is within the circle, as in a hole
             inside = (along(across[0]) - u) ** 2 + (along(across[1]) - v) ** 2 < (radius * (1 - 2 * _SHADED_SHARE)) ** 2
             present = inside if present is None else present & inside
-    return present
+    return None if present is None else np.broadcast_to(present, grid.shape).copy()
 
 
 def _planes(points: Array, on_tissue: Array, blank: _Blank) -> list[tuple[Array, float]]:
-    """The outward normal and the height of each face of the outline's hull that much tissue touches."""
-    from scipy.spatial import ConvexHull
+    """The outward normal and the height of each plane that bounds the data, and that much tissue touches.
 
-    faces = ConvexHull(np.vstack([points, blank.data]), qhull_options="QJ").equations
-    depths = -(points @ faces[:, :3].T + faces[:, 3])
-    voxel_mm = np.abs(faces[:, :3] @ blank.grid.matrix[:3, :3]).max(1)
+    Each is fitted to the outline around one of its points, and then to whatever lies that close to it.
+    """
+    seeds = points[on_tissue][:: 1 + on_tissue.sum() // _SEEDS]
+    distances = ((points - seeds[:, None]) ** 2).sum(-1)
+    weights = distances <= np.quantile(distances, _FLAT_SHARE / 2, axis=1, keepdims=True)
+    centred, middle = points - points.mean(0), blank.data.mean(0) - points.mean(0)
+    products = (centred[:, :, None] * centred[:, None]).reshape(-1, 9)
+    for _ in range(4):
+        shares = weights / np.maximum(weights.sum(1, keepdims=True), 1)
+        means = shares @ centred
+        normals = np.linalg.eigh((shares @ products).reshape(-1, 3, 3) - means[:, :, None] * means[:, None])[1][..., 0]
+        normals *= np.where(((means - middle) * normals).sum(1, keepdims=True) < 0, -1, 1)
+        voxel_mm = np.abs(normals @ blank.grid.matrix[:3, :3]).max(1)
+        weights = np.abs(normals @ centred.T - (normals * means).sum(1, keepdims=True)) < 0.8 * voxel_mm[:, None]
+    heights = (np.vstack([points, blank.data]) @ normals.T).max(0)
+    depths = heights - points @ normals.T
     touches, planes = (depths < 1.2 * voxel_mm) & on_tissue[:, None], []
     while (counts := touches.sum(0)).max() > _FLAT_SHARE * len(points):
         face = int(counts.argmax())
-        planes.append((faces[face, :3], float(-faces[face, 3] - 0.5 * voxel_mm[face])))
+        planes.append((normals[face], float(heights[face] - 0.5 * voxel_mm[face])))
         touches[touches[:, face].copy()] = False
     return planes
 
 
 def _circle(points: Array, on_tissue: Array, pixel_mm: float) -> tuple[Array, float] | None:
     """The centre and the radius of a circle that holds all the points (n, 2), with much tissue on it."""
-    from scipy.spatial import ConvexHull
-
-    corners = points[ConvexHull(points, qhull_options="QJ").vertices]
+    angles = np.linspace(0, 2 * np.pi, _SEEDS, endpoint=False)
+    corners = points[np.unique((points @ np.array([np.cos(angles), np.sin(angles)])).argmax(0))]
     triples = corners[np.random.default_rng(0).integers(len(corners), size=(200, 3))]
     sides, squares = triples[:, 1:] - triples[:, :1], (triples**2).sum(-1)
     is_proper = np.abs(np.linalg.det(sides)) > 0.01 * np.ptp(corners, axis=0).prod()
     if not is_proper.any():
         return None
     centres = np.linalg.solve(2 * sides[is_proper], (squares[:, 1:] - squares[:, :1])[is_proper, :, None])[..., 0]
-    distances = np.linalg.norm(points - centres[:, None], axis=-1)
+    distances = np.hypot(points[:, 0] - centres[:, :1], points[:, 1] - centres[:, 1:])
     touches = distances > distances.max(1, keepdims=True) - 2 * pixel_mm
     best = int(touches.mean(1).argmax())
     is_round = touches[best].mean() > _ROUND_SHARE and on_tissue[touches[best]].mean() > _FLAT_SHARE

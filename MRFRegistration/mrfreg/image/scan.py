@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from mrfreg.image import intensity
-from mrfreg.image.box_filter import box_mean
+from mrfreg.image.box_filter import box_mean, grown
 from mrfreg.image.grid import Grid, Image, map_points
 from mrfreg.image.intensity import CEILING
 from mrfreg.image.separable import Separable, gaussian_matrix
 from mrfreg.runtime.arrays import Array
+from mrfreg.runtime.parallel import run_slabs
 
 _KEPT_LEVELS = 8
 _SMALL = 1_000_000
@@ -55,8 +56,8 @@ class Scan:
 
         Along each axis it is also blurred to `other_mm`, the resolution of the scan that it will be compared with.
         """
-        grid = self.grid.respaced(np.maximum(voxel_mm / 1.5, self.grid.spacing_mm))
         blur_mm = np.maximum(voxel_mm, np.broadcast_to(other_mm, 3))
+        grid = self.grid.respaced(np.maximum(np.maximum(voxel_mm / 1.5, blur_mm / 2), self.grid.spacing_mm))
         key = voxel_mm, *blur_mm.tolist()
         self._levels[key] = self._levels.pop(key) if key in self._levels else self.on(grid, blur_mm)
         if len(self._levels) > _KEPT_LEVELS:
@@ -71,12 +72,10 @@ class Scan:
         usable, source = z[:, None, None] & y[:, None] & x, self._coarsest_for(voxel_mm)
         shrink = _shrinking(source.grid, grid, voxel_mm)
         values = shrink(source.values)
-        if source.present is not None:  # gaps take the values around them, or their rim would pass for an edge
-            share, radii = shrink(source.present), (3 * grid.non_singleton_axes).tolist()
+        if source.present is not None:
+            share = shrink(source.present)
             usable &= share > 0.8
-            around = box_mean(values, radii) / np.maximum(box_mean(share, radii), 1e-6)
-            values = np.where(share > 0.2, values / np.maximum(share, 0.2), np.clip(around, 0, CEILING))
-            values = np.minimum(values, np.float32(CEILING))
+            _fill_gaps(values, share, (3 * grid.non_singleton_axes).tolist())
         if source.mask is not None:
             share = shrink(source.mask)
             usable &= share > 0.3 * share.max()
@@ -113,7 +112,7 @@ class Scan:
         level = self.on(self.grid.respaced(np.maximum(voxel_mm, self.grid.spacing_mm)), voxel_mm)
         filled = np.abs(level.values - np.float32(intensity.background(level.values))) > 0.04
         margin_mm = max(2 * voxel_mm, self.margin * self.size_mm)
-        near = box_mean(filled.astype(np.float32), np.rint(margin_mm / level.grid.spacing_mm).tolist()) > 0
+        near = grown(filled, np.rint(margin_mm / level.grid.spacing_mm).astype(int))
         return Image(near & level.usable if (near & level.usable).any() else level.usable, level.grid)
 
     @cached_property
@@ -142,6 +141,19 @@ class Scan:
     @cached_property
     def _unmasked(self) -> "Scan":
         return Scan(self.grid, self.values, self.present)
+
+
+def _fill_gaps(values: Array, share: Array, radii: list[int]) -> None:
+    """Gaps take the values around them, or their rim would pass for an edge. `share` is how much of each is present."""
+    sums, shares = box_mean(values, radii), box_mean(share, radii)
+
+    def fill(start: int, stop: int) -> None:
+        for z in range(start, stop):
+            is_gap = share[z] <= 0.2
+            ratios = np.where(is_gap, sums[z], values[z]) / np.maximum(np.where(is_gap, shares[z], share[z]), 1e-6)
+            np.clip(ratios, 0, CEILING, out=values[z])
+
+    run_slabs(fill, len(values))
 
 
 def _shrinking(source: Grid, target: Grid, voxel_mm: Array | float) -> Separable:

@@ -1,16 +1,22 @@
 """The fast case of a vector energy: a quadratic penalty on differences, between labels on an even lattice."""
 
 import itertools
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 
 from mrfreg.mrf.energy import Energy, TableEnergy, soft_minimum
 from mrfreg.mrf.vectors import Differences, VectorCliques, VectorEnergy
 from mrfreg.runtime.arrays import Array
-from mrfreg.runtime.jit import helper, kernel
+from mrfreg.runtime.jit import kernel
 
-_LANES = 64
+_LANES = 8
 """Messages are computed for this many edges at once, one in each SIMD lane."""
+_SOFT_EDGES = 64
 
 
 def energy_of(unary: Array, terms: Differences, vectors: Array) -> Energy:
@@ -50,7 +56,7 @@ class QuadraticEnergy(VectorEnergy):
         _by_axis(messages, edges, self._counts, self._steps, self._offsets, self._weights, sign)
 
     def soft_convolve(self, messages: Array, edges: Array, forward: bool, temperature: float) -> None:
-        for some in np.array_split(edges, 1 + len(edges) // _LANES):
+        for some in np.array_split(edges, 1 + len(edges) // _SOFT_EDGES):
             costs = messages[some].T.reshape(*self._counts, len(some))
             for axis, (count, step) in enumerate(zip(self._counts, self._steps, strict=True)):
                 ticks = step * np.arange(count, dtype=np.float32)
@@ -60,41 +66,61 @@ class QuadraticEnergy(VectorEnergy):
             messages[some] = costs.reshape(messages.shape[1], len(some)).T
 
 
-@helper
-def _one_axis(source: Array, target: Array, penalty: Array, count: int, stride: int) -> None:
-    """A min-convolution along the axis whose labels are `stride` apart. `penalty` is indexed by a - b + count - 1."""
-    for label in range(len(source)):
-        b = label // stride % count
-        least_cost = target[label]
-        costs, extra = source[label - b * stride], penalty[count - 1 - b]
-        for lane in range(_LANES):
-            least_cost[lane] = costs[lane] + extra[lane]
-        for a in range(1, count):
-            costs, extra = source[label + (a - b) * stride], penalty[a - b + count - 1]
-            for lane in range(_LANES):
-                least_cost[lane] = min(least_cost[lane], costs[lane] + extra[lane])
+@intrinsic  # type: ignore[untyped-decorator]
+def _least_sum(
+    typing_context: Any, source: Any, at: Any, penalty: Any, gap: Any, target: Any, to: Any, stride: Any, count: Any
+) -> Any:
+    """target[to] = the least source[at + a · stride] + penalty[gap + a] for a < count. Each element is a row of lanes.
+
+    Written as loops over the lanes, the running minimum would not stay in a register, and take twice as long.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        lanes = ir.VectorType(ir.FloatType(), _LANES)
+
+        def row(array: int, further: Any) -> Any:
+            data = context.make_array(signature.args[array])(context, builder, arguments[array]).data
+            return builder.gep(builder.bitcast(data, lanes.as_pointer()), [builder.add(arguments[array + 1], further)])
+
+        least = cgutils.alloca_once_value(builder, ir.Constant(lanes, [1e30] * _LANES))
+        with cgutils.for_range(builder, arguments[7]) as loop:
+            cost = builder.load(row(0, builder.mul(loop.index, arguments[6])), align=4)
+            cost, before = builder.fadd(cost, builder.load(row(2, loop.index), align=4)), builder.load(least)
+            builder.store(builder.select(builder.fcmp_ordered("<", cost, before), cost, before), least)
+        builder.store(builder.load(least), row(4, arguments[7].type(0)), align=4)
+
+    index = types.intp
+    return types.void(source, index, penalty, index, target, index, index, index), generate
 
 
 @kernel
 def _by_axis(
     messages: Array, edges: Array, counts: Array, steps: Array, offsets: Array, weights: Array, sign: np.float32
 ) -> None:
+    """Along each axis in turn, from label a to label b. `penalty` is indexed by a - b + count - 1."""
     labels, widest = messages.shape[1], max(counts[0], counts[1], counts[2])
-    buffers, penalty = np.zeros((2, labels, _LANES), np.float32), np.zeros((2 * widest, _LANES), np.float32)
+    source, target = np.zeros((labels, _LANES), np.float32), np.zeros((labels, _LANES), np.float32)
+    penalty = np.zeros((2 * widest, _LANES), np.float32)
     for first in range(0, len(edges), _LANES):
-        batch = edges[first : first + _LANES]
-        for lane, edge in enumerate(batch):
+        lanes, stride = min(_LANES, len(edges) - first), labels
+        for lane in range(lanes):
+            edge = np.uint64(edges[first + lane])
             for label in range(labels):
-                buffers[0, label, lane] = messages[edge, label]
-        stride = labels
+                source[label, lane] = messages[edge, label]
         for axis in range(3):
             count = counts[axis]
             stride //= count
-            for lane, edge in enumerate(batch):
+            for lane in range(lanes):
+                offset, weight = sign * offsets[edges[first + lane], axis], weights[edges[first + lane]]
                 for gap in range(2 * count - 1):
-                    difference = sign * offsets[edge, axis] + np.float32(gap - count + 1) * steps[axis]
-                    penalty[gap, lane] = weights[edge] * difference * difference
-            _one_axis(buffers[axis % 2], buffers[1 - axis % 2], penalty, count, stride)
-        for lane, edge in enumerate(batch):
+                    difference = offset + np.float32(gap - count + 1) * steps[axis]
+                    penalty[gap, lane] = weight * difference * difference
+            for block in range(0, labels, count * stride):
+                for line in range(block, block + stride):
+                    for b in range(count):
+                        _least_sum(source, line, penalty, count - 1 - b, target, line + b * stride, stride, count)
+            source, target = target, source
+        for lane in range(lanes):
+            edge = np.uint64(edges[first + lane])
             for label in range(labels):
-                messages[edge, label] = buffers[1, label, lane]
+                messages[edge, label] = source[label, lane]

@@ -36,7 +36,7 @@ def prepare(image: Image, role: str, mask: Image | None = None, ignore: Image | 
         kept = ~_mask_on(grid, ignore, f"{role} region to ignore", role)
         region = kept if region is None else region & kept
     scan = Scan(grid, values, None if present.all() else present, region)
-    if not scan.anatomy.values.any():
+    if (scan.present is not None or region is not None) and not scan.anatomy.values.any():
         raise InputError(f"The {role} image has no usable data{' left by its mask' if mask or ignore else ''}.")
     return scan
 

@@ -9,11 +9,12 @@ A cached kernel does not notice edits in other files, so a kernel calls only hel
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.runtime import rtsys
 
 from mrfreg.runtime.folders import is_writable
 
@@ -50,6 +51,7 @@ def _cached(function: Function, fastmath: bool | set[str]) -> Function:
         dispatcher = numba.njit(cache=True, fastmath=fastmath, **_OPTIONS)(function)
     finally:
         numba.config.CACHE_DIR = hosts_folder
+    dispatcher._cache.load_overload = partial(_load, dispatcher._cache)
     load_or_compile = dispatcher.compile
 
     def compile_despite_damage(signature: Any) -> Any:
@@ -63,6 +65,13 @@ def _cached(function: Function, fastmath: bool | set[str]) -> Function:
 
     dispatcher.compile = compile_despite_damage
     return cast(Function, dispatcher)
+
+
+def _load(stored: Any, signature: Any, context: Any) -> Any:
+    """Numba would first import all that it can compile, which takes a quarter of a second. Running needs none of it."""
+    rtsys.initialize(context)
+    with stored._guard_against_spurious_io_errors():
+        return stored._load_overload(signature, context)
 
 
 @cache

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mrfreg.image.box_filter import box_mean
+from mrfreg.image.box_filter import grown
 from mrfreg.image.grid import Grid
 from mrfreg.runtime.arrays import Array
 from mrfreg.transforms.bspline import BSpline
@@ -35,13 +35,9 @@ def unfolded(spline: BSpline, fixed: Grid) -> BSpline:
             wanted[:] = True
             continue
         radius = 1 + attempt // 6
-        changing = _grown(folded, np.full(3, radius))
+        changing = grown(folded, np.full(3, radius))
         _relax(coefficients, np.unravel_index(np.flatnonzero(changing), changing.shape))
-        wanted = _grown(changing, reach)
-
-
-def _grown(marked: Array, radii: Array) -> Array:
-    return box_mean(marked.astype(np.float32), radii.tolist()) > 0
+        wanted = grown(changing, reach)
 
 
 def _relax(coefficients: Array, nodes: tuple[Array, ...]) -> None:

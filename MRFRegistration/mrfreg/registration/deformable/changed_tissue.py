@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mrfreg.image import components
 from mrfreg.image.box_filter import box_mean
 from mrfreg.image.grid import Grid, Image
 from mrfreg.registration.deformable.comparison import Comparison
@@ -35,22 +36,16 @@ def replaced_tissue(both: Comparison) -> Image | None:
     An edge that has moved leaves sheets unexplained, and the tissue beside it matches poorly too. A change is a lump,
     and what lies all around it matches as well as anywhere.
     """
-    from scipy import ndimage
-
     near, changes = both.grown(both.unexplained, _NEAR_VOXELS), np.zeros(both.grid.shape, np.float32)
-    usual, regions = both.mean_correlation(~near), ndimage.label(near)[0]
+    usual, regions = both.mean_correlation(~near), components.numbered(near)
     voxel = float((both.grid.spacing_mm / both.voxel_mm)[both.grid.non_singleton_axes].prod())
-    for number, tight in enumerate(ndimage.find_objects(regions), 1):
-        box = tuple(
-            slice(max(part.start - n, 0), part.stop + n)
-            for part, n in zip(tight, both.radii(_RING_VOXELS), strict=True)
-        )
+    for number, box in enumerate(components.boxes(regions, both.radii(_RING_VOXELS)), 1):
         inside = regions[box] == number
         if (core := inside & both.unexplained[box]).sum() * voxel < _VOXELS[0] / 2:
             continue
         ring = both.mean_correlation(both.grown(inside, _RING_VOXELS) & ~near[box], box)
         if sureness := ramp(ring / max(usual, 1e-6), *_RING_SHARE) * ramp(ring, *_WELL_MATCHED):
-            core = ndimage.binary_fill_holes(np.squeeze(core)).reshape(core.shape)
+            core |= components.pockets(~core)
             changes[box][core] += (
                 sureness * ramp(_compactness(core, both.grid), *_COMPACTNESS) * ramp(core.sum() * voxel, *_VOXELS)
             )
@@ -73,10 +68,10 @@ def one_sided_detail(both: Comparison, most: float) -> Image | None:
 
 def holding(pair: Pair, changes: Image | None, voxel_mm: float) -> Pair:
     """The pair with no data at or near the `changes`, which run from 0 to 1, and stiff within them."""
-    from scipy import ndimage
-
     if changes is None:
         return pair
+    from scipy import ndimage
+
     grid = pair.trust.grid if pair.trust else pair.region.respaced(np.maximum(voxel_mm, pair.fixed.grid.spacing_mm))
     values = changes.values if changes.grid.matches(grid) else resample(changes, Transform(), grid).values
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mrfreg.image.box_filter import box_mean
+from mrfreg.image.box_filter import box_mean, grown
 from mrfreg.image.grid import Grid
 from mrfreg.image.intensity import CEILING
 from mrfreg.registration.deformable.pair import Pair
@@ -44,7 +44,7 @@ class Comparison:
         )
 
     def grown(self, marked: Array, voxels: float) -> Array:
-        return box_mean(marked.astype(np.float32), self.radii(voxels)) > 0
+        return grown(marked, self.radii(voxels))
 
     @cached_property
     def correlation(self) -> Array:

@@ -83,6 +83,8 @@ def focus(
 
 
 def _halfway(first: Array, second: Array) -> Array:
-    from scipy.linalg import sqrtm
-
-    return np.asarray(first @ sqrtm(np.linalg.inv(first) @ second).real)
+    """By Newton's iteration for the square root of the motion between them, which is small."""
+    between, root = np.linalg.inv(first) @ second, np.eye(4)
+    for _ in range(6):
+        root = (root + np.linalg.solve(root, between)) / 2
+    return np.asarray(first @ root)

@@ -47,7 +47,7 @@ def apart_mm(poses: Array, other: Array, points: Array) -> Array:
     """The root mean square distance between where each of `poses` and `other` put the points (n, 3)."""
     lifted = np.column_stack([points, np.ones(len(points))])
     difference = poses - other
-    squares = np.einsum("...ij,jk,...ik->...", difference, lifted.T @ lifted / len(points), difference)
+    squares = (difference @ (lifted.T @ lifted / len(points)) * difference).sum((-2, -1))
     return np.asarray(np.sqrt(np.maximum(squares, 0)))
 
 

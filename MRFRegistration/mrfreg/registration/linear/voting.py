@@ -17,6 +17,8 @@ from mrfreg.runtime.parallel import run_slabs
 from mrfreg.runtime.progress import Progress
 
 _VOTERS = 320
+_FINALISTS = 500
+"""Of many rotations, a quarter of the voters choose this many for all of them to vote on."""
 _FULL_VOTE = 36
 """Small enough for four votes to add up within an int8."""
 
@@ -34,7 +36,7 @@ def spread_rotations(count: int) -> Array:
 def best_shifts(
     probe: Scan, target: Scan, rotations: Array, voxel_mm: float, progress: Progress
 ) -> tuple[Array, Array]:
-    """For each rotation, the pose from probe to target that gets most votes, and their number."""
+    """For each promising rotation, the pose from probe to target that gets most votes, and their number."""
     points, normals = _voters(probe, voxel_mm)
     centre = probe.anatomy_points.mean(0)
     reach = int(np.linalg.norm(points - centre, axis=1).max() / voxel_mm) + 2
@@ -54,14 +56,23 @@ def best_shifts(
     margin = np.ceil(reach * voxel_mm / region.spacing_mm).astype(int) * region.non_singleton_axes
     maps = np.pad(maps, ((0, 0), (0, 0), (margin[1] + 1,) * 2, (0, margin[2])))
 
-    to_index = region.inverse[:3, :3] @ rotations
-    winners, votes = np.empty(len(rotations), np.int64), np.empty(len(rotations), np.int64)
-    arrays = (np.ascontiguousarray(array) for array in (points - centre, normals, directions.T.astype(np.float32)))
-    arguments = maps.reshape(*maps.shape[:2], -1), *region.shape[1:], maps.shape[3], *arrays
-    for first in range(0, len(rotations), 1024):
-        progress.report(first / len(rotations))
-        part = slice(first, first + 1024)
-        run_slabs(_vote, len(winners[part]), rotations[part], to_index[part], *arguments, winners[part], votes[part])
+    layout = maps.reshape(*maps.shape[:2], -1), *region.shape[1:], maps.shape[3]
+
+    def tally(turns: Array, voters: slice, progress: Progress) -> tuple[Array, Array]:
+        winners, votes = np.empty((2, len(turns)), np.int64)
+        arrays = (points - centre)[voters], normals[voters], directions.T.astype(np.float32)
+        arguments = *layout, *map(np.ascontiguousarray, arrays)
+        for first in range(0, len(turns), 1024):
+            progress.report(first / len(turns))
+            part = slice(first, first + 1024)
+            to_index = region.inverse[:3, :3] @ turns[part]
+            run_slabs(_vote, len(to_index), turns[part], to_index, *arguments, winners[part], votes[part])
+        return winners, votes
+
+    if len(rotations) > 2 * _FINALISTS:
+        first_votes = tally(rotations, slice(None, None, 4), progress.part(0, 0.5))[1]
+        rotations = rotations[np.sort(np.argsort(-first_votes, kind="stable")[:_FINALISTS])]
+    winners, votes = tally(rotations, slice(None), progress.part(0.5, 1))
     index = np.stack(np.unravel_index(winners, (*region.shape[:2], maps.shape[3])), 1)
     poses = np.tile(np.eye(4), (len(rotations), 1, 1))
     poses[:, :3, :3], poses[:, :3, 3] = rotations, map_points(region.matrix, index) - rotations @ centre
