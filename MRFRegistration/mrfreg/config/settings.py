@@ -101,7 +101,7 @@ class DeformableSettings:
         "Strain beyond this costs nothing more, so that organs can slide; 0 is off.",
         limits=(0, 100),
     )
-    smoothness: float = setting(0.025, "Smoothness", "The weight of the coarse match's regulariser.", limits=(0, 1000))
+    smoothness: float = setting(0.04, "Smoothness", "The weight of the coarse match's regulariser.", limits=(0, 1000))
     widenings: int = setting(
         3, "Widenings", "The most cycles that are added while the motion goes beyond the reach.",
         limits=(0, 4),
@@ -145,7 +145,7 @@ class PolishSettings:
         limits=(1, 4),
     )  # fmt: skip
     incompressibility: float = setting(
-        0.42, "Incompressibility", "The weight of a penalty on local change of volume.", limits=(0, 1000)
+        0.7, "Incompressibility", "The weight of a penalty on local change of volume.", limits=(0, 1000)
     )
     smoothness: float = setting(
         0.009, "Smoothness", "The weight of the squared displacement gradient in the fine match.", limits=(0, 1000)

@@ -19,19 +19,22 @@ _SAME_PATTERNS = 0.65, 0.8
 _MUCH_MOTION = 0.03, 0.08
 _USUAL_NOISE_RATIO = 0.45
 """That of two MR contrasts, which the settings' own weights suit."""
-_UNMOVED_STIFFNESS = 5.0
+_UNMOVED_STIFFNESS = 4.0
 """For unlike scans in which the trial found no motion."""
+_FINER = 0.75
+"""Blur shifts an edge by an amount that depends on the contrast, so unlike scans are compared on smaller voxels."""
 _USUAL_CAUTION = 4.0
 _LUCK, _LEAST_GAIN = 0.005, 0.002
 """On rigid heads of two kinds, bending gains about the first times the squared noise ratio."""
 _AFTER_LARGE_MOTION = 0.15
 """The share of its weight that the second measure then keeps."""
+_EDGE_WEIGHT = 0.5
 _FEW_CELLS = 100
 """Luck averages out over many control cells. With this few, it is taken to be twice as much."""
 
 # For scans of one kind: multiples of the settings. They ask for less bending and change of volume, and more smoothness,
 # since correlation pulls harder than edge directions do, and lungs, heart and bladder do change their volume.
-_GRID, _LABELLING, _SMOOTHNESS, _BENDING, _INCOMPRESSIBILITY = 0.58, 0.75, 30.0, 0.125, 0.05
+_GRID, _LABELLING, _SMOOTHNESS, _BENDING, _INCOMPRESSIBILITY = 0.58, 0.47, 30.0, 0.125, 0.03
 _SLIDING, _NOISE, _FORCE_BLUR = 8.0, 2.0, 0.7
 
 
@@ -50,7 +53,8 @@ def widened(settings: Settings, survey: Survey) -> Settings:
     """Each further cycle goes on from the last, with the whole reach.
 
     The further labels can go, the more false matches they meet, so they are held together more firmly. And what they
-    leave undone is larger, so the refinement begins a level coarser.
+    leave undone is larger, so the refinement begins a level coarser. Such a motion, as of a deep breath, also alters
+    density, so a second measure that takes intensities to be equal gives way to the directions of edges.
     """
     labelling, polish = settings.deformable, settings.polish
     labelling = replace(
@@ -58,6 +62,8 @@ def widened(settings: Settings, survey: Survey) -> Settings:
         cycles=max(labelling.cycles, 1 + survey.widenings),
         smoothness=labelling.smoothness * max(survey.widenings, 1),
     )
+    if survey.widenings and polish.second_measure in ("ssd", "sad"):
+        polish = replace(polish, second_measure="ngf", second_weight=_EDGE_WEIGHT)
     coarser = survey.widenings > 1 and polish.levels == 2
     return replace(settings, deformable=labelling, polish=replace(polish, levels=polish.levels + coarser))
 
@@ -82,7 +88,8 @@ def adapt_to_anatomies(settings: Settings, survey: Survey) -> Settings:
 def adapt_regularization(settings: Settings, survey: Survey, coarsens: bool = True) -> Settings:
     """Steering points need the grid no coarser, since they would then drag distant tissue along."""
     like, given, strength = likeness(survey), settings.polish, settings.caution / _USUAL_CAUTION
-    unmoved = _UNMOVED_STIFFNESS ** (1 - ramp(survey.motion, 0, _MUCH_MOTION[1] / 2))
+    moved = ramp(survey.motion, 0, _MUCH_MOTION[1] / 2)
+    unmoved, finer = _UNMOVED_STIFFNESS ** (1 - moved), _FINER ** (moved * (1 - like) * min(strength, 1))
     stiffer = (max(survey.noise_ratio / _USUAL_NOISE_RATIO, 1) * unmoved) ** ((1 - like) * strength)
     like *= min(strength, 1)
 
@@ -97,7 +104,8 @@ def adapt_regularization(settings: Settings, survey: Survey, coarsens: bool = Tr
         second_weight=given.second_weight * _AFTER_LARGE_MOTION ** (like * (1 - stillness(survey))),
         bending_mm=given.bending_mm * stiffer**0.5 * towards(_BENDING),
         incompressibility=given.incompressibility * _INCOMPRESSIBILITY**like,
-        step_voxels=min(given.step_voxels * towards(1 + survey.widenings), max(given.step_voxels, 1.0)),
+        voxel_mm=given.voxel_mm * finer,
+        step_voxels=min(given.step_voxels * towards(1 + survey.widenings) / finer, max(given.step_voxels, 1.0)),
         noise=given.noise * towards(_NOISE),
         force_blur=given.force_blur * towards(_FORCE_BLUR),
         sliding=max(given.sliding, like * _SLIDING),
