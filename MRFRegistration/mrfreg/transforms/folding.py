@@ -6,7 +6,7 @@ from mrfreg.image.box_filter import grown
 from mrfreg.image.grid import Grid
 from mrfreg.runtime.arrays import Array
 from mrfreg.transforms.bspline import BSpline
-from mrfreg.transforms.jacobian_lattice import Lattice
+from mrfreg.transforms.jacobian_lattice import LEAST_DETERMINANT, Lattice
 
 
 def finished(spline: BSpline, fixed: Grid) -> BSpline:
@@ -21,7 +21,7 @@ def unfolded(spline: BSpline, fixed: Grid) -> BSpline:
     finer = nodes.window(0, per_cell * (np.array(nodes.shape) - 1) + 1, 1 / per_cell)
     lattices = Lattice(nodes, finer, False), Lattice(nodes, fixed, True), Lattice(nodes, fixed, False)
     reach = np.max([lattice.reach for lattice in lattices], 0)
-    coefficients, wanted = spline.coefficients.copy(), np.ones(nodes.shape, bool)
+    coefficients, wanted = spline.coefficients.copy(), grown(_steep(spline), reach + 1)
     attempt = 0
     while True:
         folded = np.zeros(nodes.shape, bool)
@@ -38,6 +38,19 @@ def unfolded(spline: BSpline, fixed: Grid) -> BSpline:
         changing = grown(folded, np.full(3, radius))
         _relax(coefficients, np.unravel_index(np.flatnonzero(changing), changing.shape))
         wanted = grown(changing, reach)
+
+
+def _steep(spline: BSpline) -> Array:
+    """The control points near which it could fold.
+
+    The spline's derivative along an axis is a weighted mean of the differences between control points. If all three
+    are shorter than s, the determinant is at least (1 - √3 s)³.
+    """
+    steep, most = np.zeros(spline.grid.shape, bool), (1 - LEAST_DETERMINANT ** (1 / 3)) / np.sqrt(3)
+    for axis, spacing_mm in enumerate(spline.grid.spacing_mm):
+        steps = np.diff(spline.coefficients, axis=axis + 1)
+        steep[tuple(map(slice, steps.shape[1:]))] |= np.einsum("i...,i...", steps, steps) > (most * spacing_mm) ** 2
+    return steep
 
 
 def _relax(coefficients: Array, nodes: tuple[Array, ...]) -> None:

@@ -104,8 +104,10 @@ def adapt_regularization(settings: Settings, survey: Survey, coarsens: bool = Tr
         second_weight=given.second_weight * _AFTER_LARGE_MOTION ** (like * (1 - stillness(survey))),
         bending_mm=given.bending_mm * stiffer**0.5 * towards(_BENDING),
         incompressibility=given.incompressibility * _INCOMPRESSIBILITY**like,
+        # More steps and not longer ones, which would let the least change to an input grow.
+        iterations=min(round(given.iterations * towards(1 + survey.widenings / 3)), max(given.iterations, 100)),
         voxel_mm=given.voxel_mm * finer,
-        step_voxels=min(given.step_voxels * towards(1 + survey.widenings) / finer, max(given.step_voxels, 1.0)),
+        step_voxels=min(given.step_voxels / finer, max(given.step_voxels, 1.0)),
         noise=given.noise * towards(_NOISE),
         force_blur=given.force_blur * towards(_FORCE_BLUR),
         sliding=max(given.sliding, like * _SLIDING),

@@ -88,7 +88,7 @@ def test_a_slight_change_of_stiffness_moves_the_result_slightly(contrast):
     first, second = (
         mrfreg.register(*map(itk, scans), settings={"stiffness": one}).to_moving(points) for one in (1, 1.001)
     )
-    assert np.linalg.norm(first - second, axis=1).mean() < 0.15  # a twentieth of the phantom's voxel
+    assert np.linalg.norm(first - second, axis=1).mean() < 0.1
 
 
 def test_a_transform_that_is_wrong_in_one_place_is_distrusted_there():
