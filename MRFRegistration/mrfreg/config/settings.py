@@ -175,7 +175,7 @@ class PolishSettings:
         if self.measure != "auto":
             main = [(self.measure, 1.0, self.noise)]
         elif self.structure_measure == "mind":
-            main = [("mind", 1 - self.correlation, self.noise), ("lcc", 0.25 + 0.75 * self.correlation, self.noise)]
+            main = [("mind", min((1 - self.correlation) / 0.75, 1), self.noise), ("lcc", self.correlation, self.noise)]
         else:
             main = [("ngf", 1 - 0.7 * self.correlation, self.noise), ("lcc", self.correlation, 3 * self.noise)]
         second = self.second_measure, self.second_weight, self.noise

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from heads import MOVED, STILL, TOLERANCE_MM, changed, register, scan
+from mrfreg import phantom
 from mrfreg.image.field_of_view import mask_blank_background
 from mrfreg.registration.preparation import prepare
 
@@ -33,3 +34,13 @@ def test_a_field_of_view_that_cuts_the_anatomy_is_no_edge(shape, contrast, fill)
 def test_noisy_air_is_data():
     scans = prepare(scan(STILL, "ct"), "fixed"), prepare(scan(MOVED, "t1"), "moving")
     assert mask_blank_background(*scans) == scans
+
+
+def test_the_dark_ventricles_of_an_extracted_brain_are_anatomy():
+    whole = scan(STILL, "t1", (2.0, 2.0, 2.0))
+    tissues = STILL.tissues(whole.grid).values
+    shaded = whole.values * np.linspace(0.1, 1, whole.grid.shape[1])[:, None]  # or its zeros would pass for padding
+    brain = changed(whole, shaded * np.isin(tissues, (phantom.GREY, phantom.WHITE, phantom.TUMOUR)))
+    masked = mask_blank_background(prepare(brain, "fixed"), prepare(whole, "moving"))[0]
+    assert not masked.present[tissues == 0].any()
+    assert masked.present[tissues == phantom.VENTRICLES].all()

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from mrfreg.image.box_filter import box_mean
+from mrfreg.image import components
+from mrfreg.image.box_filter import box_mean, grown
 from mrfreg.image.separable import Separable
 
 SHAPES = [(7, 20, 23), (1, 20, 23), (9, 1, 12), (9, 12, 1), (2, 3, 70)]
@@ -26,3 +27,21 @@ def test_separable_maps_equal_their_matrices(before, after):
     np.testing.assert_allclose(
         Separable(matrices)(values), np.einsum("czyx,iz,jy,kx->cijk", values, *matrices), rtol=1e-5
     )
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("radii", [(1, 1, 1), (0, 2, 3), (4, 0, 9)])
+def test_a_mask_grows_by_a_box(shape, radii):
+    marked = noise(shape) > 0.98
+    assert np.array_equal(grown(marked, radii), ndimage.maximum_filter(marked, 2 * np.array(radii) + 1))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("share", [0, 0.25, 0.45])
+def test_components_are_those_that_scipy_finds(shape, share):
+    marked = noise(shape) < share
+    expected, found = ndimage.label(marked)[0], components.numbered(marked)
+    assert np.array_equal(found, expected)
+    assert components.boxes(found, [0, 0, 0]) == ndimage.find_objects(expected)
+    filled = ndimage.binary_fill_holes(np.squeeze(~marked)).reshape(shape)
+    assert np.array_equal(components.pockets(marked), filled & marked)

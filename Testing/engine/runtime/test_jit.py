@@ -38,3 +38,8 @@ def test_a_damaged_cache_is_made_again(run, tmp_path, pattern):
 def test_a_run_goes_on_where_no_folder_can_be_made_or_no_file_finished(run, tmp_path, call):
     assert run(f"import os\ndef refuse(*_): raise OSError(30, 'Read-only')\nos.{call} = refuse") == "compiled"
     assert list(tmp_path.rglob("*.nb?")) == []
+
+
+def test_loading_a_kernel_does_not_import_the_compiler(run):
+    check = "import atexit, sys\natexit.register(lambda: 'numba.np.linalg' in sys.modules and sys.stderr.write('slow'))"
+    assert (run(), run(check)) == ("compiled", "loaded")

@@ -114,3 +114,12 @@ def test_repair_leaves_no_fold_and_spares_what_is_far_from_one(shape, seed):
     repaired = folding.unfolded(spline, grid)
     assert repaired.determinants_at(points).min() > 0
     assert np.array_equal(repaired.coefficients[:, -1, -1, -1], spline.coefficients[:, -1, -1, -1])
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_repair_finds_a_fold_at_any_one_control_point(seed):
+    random, grid = np.random.default_rng(seed), awkward_grid((12, 14, 13))
+    spline = BSpline.zero(grid)
+    spline.coefficients[:, *random.integers(12, size=3)] = 5 * grid.spacing_mm.max() * random.normal(size=3)
+    points = grid.window(0, 3 * np.array(grid.shape) - 2, 1 / 3).points().reshape(-1, 3)
+    assert folding.unfolded(spline, grid).determinants_at(points).min() > 0

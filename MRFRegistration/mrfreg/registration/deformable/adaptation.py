@@ -14,7 +14,7 @@ from mrfreg.transforms.bspline import BSpline
 
 _RELATED, _OF_ONE_KIND = (0.25, 0.45), (0.45, 0.7)
 """Local correlation: under 0.25 for PET or CT against MR, 0.4 for CBCT against CT, and over 0.7 for one sequence."""
-_SAME_PATTERNS = 0.65, 0.8
+_SAME_CONTRAST, _SAME_PATTERNS = (0.15, 0.3), (0.65, 0.8)
 """The same between subjects: 0.3 to 0.7 for two trunks, 0.7 for two brains, and 0.8 for two mice."""
 _MUCH_MOTION = 0.03, 0.08
 _USUAL_NOISE_RATIO = 0.45
@@ -29,6 +29,8 @@ _LUCK, _LEAST_GAIN = 0.005, 0.002
 _AFTER_LARGE_MOTION = 0.15
 """The share of its weight that the second measure then keeps."""
 _EDGE_WEIGHT = 0.5
+_TWO_CONTRASTS = 5.0
+"""The stiffness between two subjects in two contrasts."""
 _FEW_CELLS = 100
 """Luck averages out over many control cells. With this few, it is taken to be twice as much."""
 
@@ -73,16 +75,21 @@ def adapt_to_anatomies(settings: Settings, survey: Survey) -> Settings:
 
     Inbred mice differ far less than two people do, and would otherwise be bent to fit their noise. Correlation is the
     more exact measure where the same patterns recur, as in two brains, and misleads where they do not, as in a pelvis.
+    Between two contrasts, intensities have no part, the bending is stiffer, and the blurriest levels are left out.
     """
     ratio = settings.usual_strain / min(max(survey.first.strain, settings.usual_strain / 2), settings.usual_strain)
-    like, given = ramp(survey.correlation, *_SAME_PATTERNS), settings.polish
+    related, like = (ramp(survey.correlation, *ends) for ends in (_SAME_CONTRAST, _SAME_PATTERNS))
+    given = settings.polish
     polish = replace(
         given,
-        correlation=max(given.correlation, like),
+        levels=given.levels if related else min(given.levels, 2),
+        correlation=max(given.correlation, 0.25 * related + 0.75 * like),
+        second_weight=given.second_weight * max(related, 0.01),
         force_blur=given.force_blur * _FORCE_BLUR**like,
         sliding=given.sliding / ratio**2,
     )
-    return replace(settings, stiffness=settings.stiffness * ratio**2, polish=polish)
+    stiffness = min(settings.stiffness * ratio**2 * _TWO_CONTRASTS ** (1 - related), 100)
+    return replace(settings, stiffness=stiffness, polish=polish)
 
 
 def adapt_regularization(settings: Settings, survey: Survey, coarsens: bool = True) -> Settings:

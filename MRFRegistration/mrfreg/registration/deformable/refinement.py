@@ -108,8 +108,8 @@ class _Objective:
         cost += jacobian.add_gradient(*state, _FOLD_WEIGHT, stiffness * polish.incompressibility, gradient)
         if polish.bending_mm:
             cost += bending.add_gradient(*state, stiffness * polish.bending_mm**2, gradient, self._local)
+        gradient = self._blurred(gradient)  # the user's guides meet no false match, and so pull where they are
         cost += sum(guide.add_gradient(spline, gradient) for guide in self._guides)
-        gradient = self._blurred(gradient)
         if self._bodies:
             self._bodies.share(gradient)
         gradient[self._flat] = 0

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import mrfreg
-from heads import MOVED, STILL, WARPED, changed, error_mm, itk, register, scan
+from heads import MOVED, STILL, TOLERANCE_MM, WARPED, changed, error_mm, itk, register, scan
 from mrfreg.evaluation.regions import find_regions
 from mrfreg.phantom import Head
 from mrfreg.registration.preparation import prepare
@@ -99,3 +99,19 @@ def test_a_transform_that_is_wrong_in_one_place_is_distrusted_there():
     regions = find_regions(*scans, Transform(deformation=BSpline.through(grid, bump)))
     assert np.linalg.norm(regions[0]["centre_lps_mm"] - SITE) < 25
     assert not find_regions(*scans, Transform())
+
+
+@pytest.mark.parametrize(("contrast", "most_mm"), [("t1", TOLERANCE_MM), ("ct", 3.0)])
+def test_two_subjects_are_matched_in_one_contrast_or_two(contrast, most_mm):
+    """The linear stage leaves 4 mm."""
+    result = register(scan(STILL, contrast), scan(WARPED, "t1"), "between-subjects")
+    assert error_mm(result.to_moving, WARPED) < most_mm
+
+
+def test_anatomies_that_hardly_differ_are_bent_more_stiffly():
+    close, unlike = (
+        register(scan(STILL, "t1"), scan(Head(MOVED.pose, warp_mm), "t1"), "between-subjects").figures
+        for warp_mm in (0.5, 12.0)
+    )
+    assert close["used"]["stiffness"] == 4
+    assert unlike["used"].get("stiffness", 1) < 2

@@ -15,7 +15,7 @@ def test_a_polish_that_overshoots_does_no_harm(settings):
     assert error_mm(polished.mapping.to_moving, WARPED) < 1.05 * error_mm(labelled.mapping.to_moving, WARPED)
 
 
-@pytest.mark.parametrize("step_voxels", [2, 4])
+@pytest.mark.parametrize("step_voxels", [3, 4])
 def test_a_stop_keeps_the_best_polishing_step_and_not_the_latest(step_voxels, monkeypatch):
     monkeypatch.setattr(refinement, "refine", refining := mock.Mock(wraps=refinement.refine))
     scans, seen = (scan(STILL, "ct"), scan(WARPED, "t1")), []
