@@ -18,7 +18,7 @@ from mrfreg.transforms.resample import resample
 from mrfreg.transforms.transform import Transform
 
 _STEPS, _SMOOTHNESS, _TEMPERATURE = 3, 0.1, 0.02
-WEIGHTS = {"offset": 0.54, "spread": 0.24, "change": 0.41, "lever": 0.38, "voxel": 0.22}
+WEIGHTS = {"offset": 0.54, "spread": 0.24, "change": 0.39, "lever": 0.35, "voxel": 0.12}
 _OF_REACH = 0.6
 """Where the scans cannot be compared, the figure is this share of the trial's typical label."""
 
