@@ -28,7 +28,7 @@ _SETTINGS = Settings().changed(
         "polish.second_measure": "none",
         "polish.bending_mm": 0,
         "polish.incompressibility": 0,
-        "polish.step_voxels": 0.5,
+        "polish.step_voxels": 1,
         "polish.voxel_mm": 1,
         "polish.iterations": 60,
         "polish.smoothness": 15,

@@ -36,8 +36,8 @@ _FEW_CELLS = 100
 
 # For scans of one kind: multiples of the settings. They ask for less bending and change of volume, and more smoothness,
 # since correlation pulls harder than edge directions do, and lungs, heart and bladder do change their volume.
-_GRID, _LABELLING, _SMOOTHNESS, _BENDING, _INCOMPRESSIBILITY = 0.58, 0.47, 30.0, 0.125, 0.03
-_SLIDING, _NOISE, _FORCE_BLUR = 8.0, 2.0, 0.7
+_GRID, _LABELLING, _SMOOTHNESS, _BENDING, _INCOMPRESSIBILITY = 0.58, 0.65, 34.0, 0.125, 0.03
+_SLIDING, _NOISE, _FORCE_BLUR = 8.0, 1.5, 0.75
 
 
 def likeness(survey: Survey) -> float:
