@@ -34,9 +34,10 @@ _TWO_CONTRASTS = 5.0
 _FEW_CELLS = 100
 """Luck averages out over many control cells. With this few, it is taken to be twice as much."""
 
-# For scans of one kind: multiples of the settings. They ask for less bending and change of volume, and more smoothness,
-# since correlation pulls harder than edge directions do, and lungs, heart and bladder do change their volume.
-_GRID, _LABELLING, _SMOOTHNESS, _BENDING, _INCOMPRESSIBILITY = 0.58, 0.65, 34.0, 0.125, 0.03
+_SMOOTHNESS = 0.3
+"""Is added for scans of one kind, since correlation pulls harder than edge directions do."""
+# For scans of one kind: multiples of the settings, since lungs, heart and bladder do bend and change their volume.
+_GRID, _LABELLING, _BENDING, _INCOMPRESSIBILITY = 0.58, 0.42, 0.125, 0.03
 _SLIDING, _NOISE, _FORCE_BLUR = 8.0, 1.5, 0.75
 
 
@@ -49,6 +50,11 @@ def likeness(survey: Survey) -> float:
 def stillness(survey: Survey) -> float:
     """From 0 to 1: how little has moved. Where much has, what is still unexplained may be motion too."""
     return 1 - ramp(survey.motion, _MUCH_MOTION[1], 2 * _MUCH_MOTION[1])
+
+
+def _fewness(survey: Survey) -> float:
+    """How many times the usual luck to expect, for want of control cells to average over."""
+    return 1 + _FEW_CELLS / max(survey.first.cells, 1)
 
 
 def widened(settings: Settings, survey: Survey) -> Settings:
@@ -106,7 +112,7 @@ def adapt_regularization(settings: Settings, survey: Survey, coarsens: bool = Tr
     polish = replace(
         given,
         correlation=max(given.correlation, like) if given.measure == "auto" else given.correlation,
-        smoothness=given.smoothness * stiffer * (towards(_SMOOTHNESS) if given.measure == "auto" else 1),
+        smoothness=(given.smoothness + like * _SMOOTHNESS) * stiffer,
         # It assumes one relation of intensities throughout, and a large motion, such as a breath, alters density.
         second_weight=given.second_weight * _AFTER_LARGE_MOTION ** (like * (1 - stillness(survey))),
         bending_mm=given.bending_mm * stiffer**0.5 * towards(_BENDING),
@@ -119,9 +125,8 @@ def adapt_regularization(settings: Settings, survey: Survey, coarsens: bool = Tr
         force_blur=given.force_blur * towards(_FORCE_BLUR),
         sliding=max(given.sliding, like * _SLIDING),
     )
-    labelling = replace(
-        settings.deformable, smoothness=settings.deformable.smoothness * stiffer**0.5 * _LABELLING**like
-    )
+    firmer = stiffer**0.5 * (_LABELLING * _fewness(survey)) ** like
+    labelling = replace(settings.deformable, smoothness=settings.deformable.smoothness * firmer)
     return replace(
         settings,
         grid_spacing_mm=settings.grid_spacing_mm * (stiffer ** (1 / 3) if coarsens else 1) * _GRID**like,
@@ -134,5 +139,5 @@ def adapt_regularization(settings: Settings, survey: Survey, coarsens: bool = Tr
 def kept_share(spline: BSpline, survey: Survey, caution: float) -> float:
     """How much of a deformation to keep: none unless a measure that it was not fitted to finds it better than rigid."""
     luck = _LUCK * survey.noise_ratio**2 * (1 - likeness(survey)) * caution / _USUAL_CAUTION
-    luck *= 1 + _FEW_CELLS / max(survey.first.cells, 1)
+    luck *= _fewness(survey)
     return ramp(survey.first.gain(spline), luck, 2 * luck + _LEAST_GAIN)
