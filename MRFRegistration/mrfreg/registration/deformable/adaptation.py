@@ -125,7 +125,7 @@ def adapt_regularization(settings: Settings, survey: Survey, coarsens: bool = Tr
         force_blur=given.force_blur * towards(_FORCE_BLUR),
         sliding=max(given.sliding, like * _SLIDING),
     )
-    firmer = stiffer**0.5 * (_LABELLING * _fewness(survey)) ** like
+    firmer = stiffer**0.5 * (_LABELLING * _fewness(survey) ** 2) ** like
     labelling = replace(settings.deformable, smoothness=settings.deformable.smoothness * firmer)
     return replace(
         settings,
