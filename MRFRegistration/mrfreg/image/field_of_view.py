@@ -48,6 +48,11 @@ class _Blank:
     volume: float
 
     @property
+    def is_grey(self) -> bool:
+        """Neither air nor paper."""
+        return _TISSUE < self.value < 1 - _TISSUE
+
+    @property
     def is_cut(self) -> bool:
         return bool(self.on_tissue.mean() > _CUT_SHARE)
 
@@ -71,7 +76,7 @@ def _masked(scan: Scan, blank: _Blank | None, other: _Blank | None) -> Scan | No
         return None
     present = _within_surfaces(blank, scan.grid)
     is_alone = other is None or not other.is_cut or blank.volume < _FAR_SMALLER * other.volume
-    if _TISSUE < blank.value < 1 - _TISSUE or (blank.is_cut and is_alone):
+    if blank.is_grey or (blank.is_cut and is_alone):
         kept = _clear_of(blank, scan)
         present = kept if present is None else present & kept
     if present is None or present.mean() < _LEAST_BLANK:
@@ -84,7 +89,7 @@ def _clear_of(blank: _Blank, scan: Scan) -> Array:
     """The voxels that lie more than two from the blank. A dark pocket, such as a brain's ventricle, is anatomy."""
     one = scan.grid.non_singleton_axes.astype(int)
     is_blank = ~grown(scan.values != np.float32(blank.value), one)
-    if not _TISSUE < blank.value < 1 - _TISSUE:
+    if not blank.is_grey:
         pockets = grown(components.pockets(is_blank[tuple(slice(None, None, n) for n in blank.step)]), one)
         for axis in (2, 1, 0):
             pockets = pockets.take(np.arange(is_blank.shape[axis]) // blank.step[axis], axis)
