@@ -154,6 +154,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/io/manifest.py
   mrfreg/io/markups.py
   mrfreg/io/nibabel_reader.py
+  mrfreg/io/nifti_voxels.py
   mrfreg/io/nrrd_header.py
   mrfreg/io/outputs.py
   mrfreg/io/points.py

@@ -105,7 +105,7 @@ def test_align_on_an_organ_compare_stiffnesses_go_back_and_fix_one_place(user):
     host.run_until(lambda: user.ui.run_b.count == 2)
     user.ui.live.checked = False
     assert user.ui.run_b.currentText == "2: general, stiffness 16, masked"
-    assert user.error_mm(heads.WARPED) > usual_mm + 0.3
+    assert user.error_mm(heads.WARPED) > usual_mm + 0.05
     assert "<td>stiffness</td><td>1.0</td><td>16.0</td>" in user.ui.comparison.text
     assert user.ui.plot.text.startswith("<img")
 

@@ -25,6 +25,7 @@ from mrfreg.registration import pipeline
 from mrfreg.registration.constraints.landmarks import PointPairs
 from mrfreg.registration.inputs import Inputs
 from mrfreg.registration.preparation import prepare
+from mrfreg.runtime import jit
 from mrfreg.runtime.parallel import run_slabs
 from mrfreg.runtime.progress import Listener
 from mrfreg.runtime.threads import using_threads
@@ -220,6 +221,7 @@ def _read_pair(*sources: tuple[ImageSource, SeriesChoice]) -> tuple[tuple[Volume
     def read(start: int, stop: int) -> None:
         volumes.update({n: read_volume(sources[n][0], roles[n], sources[n][1]) for n in range(start, stop)})
 
+    jit.prepare()
     run_slabs(read, len(sources))
     return (volumes[0], volumes[1]), (volumes[0].scalar(roles[0]), volumes[1].scalar(roles[1]))
 

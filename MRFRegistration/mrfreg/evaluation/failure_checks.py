@@ -131,7 +131,9 @@ def check_pose(
     far = apart_mm > RIVAL_VOXELS * search.voxel_mm
     if max(agreement[~far].max(), credibility[0]) < _LEAST_AGREEMENT:
         return ["The scans' edges do not line up in this pose: check that they show the same anatomy."]
-    doubts, is_rival = [], far & (credibility > credibility[0] + headers.MARGIN) if backed else far
+    # A rival must beat a pose that is backed. Otherwise it is dismissed only if its edges line up far worse.
+    least = credibility[0] + headers.MARGIN if backed else min(credibility[0] / 2, credibility[0] - 2 * headers.MARGIN)
+    doubts, is_rival = [], far & (credibility > least)
     # Two people never fit closely, so poses some way apart are bound to fit about as well.
     share = NEAR_TIE if is_one_subject and not backed else _CLEARLY_BETTER
     rival = int(np.where(is_rival, merit, -1).argmax())

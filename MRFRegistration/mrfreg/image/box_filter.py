@@ -1,4 +1,4 @@
-"""The mean over a sliding box, and a mask grown by one."""
+"""The mean and the maximum over a sliding box, and a mask grown by one."""
 
 from collections.abc import Iterable
 
@@ -17,17 +17,37 @@ def box_mean(values: Array, radii: Iterable[int], out: Array | None = None) -> A
     return result
 
 
-def grown(marked: Array, radii: Iterable[int]) -> Array:
-    """The voxels that lie within `radii` of a marked one."""
-    result = np.array(marked, bool, order="C")
+def box_maximum(values: Array, radii: Iterable[int]) -> Array:
+    """The largest value within `radii` voxels."""
+    result = values.copy()
     for axis, radius in enumerate(radii):
-        along, reached = np.moveaxis(result, axis, 0), 0
-        while reached < radius:
-            before, step = along.copy("K"), min(reached + 1, radius - reached)
-            along[step:] |= before[:-step]
-            along[:-step] |= before[step:]
-            reached += step
+        _spread(np.maximum, result, axis, radius)
     return result
+
+
+def grown(marked: Array, radii: Iterable[int]) -> Array:
+    """The voxels that lie within `radii` of a marked one. Across rows and planes, they go eight to a byte."""
+    *across, along_rows = radii
+    packed = np.packbits(marked, -1)
+    for axis, radius in enumerate(across):
+        _spread(np.bitwise_or, packed, axis, radius)
+    result = np.unpackbits(packed, -1, marked.shape[-1]).view(bool)
+
+    def grow_rows(start: int, stop: int) -> None:
+        _spread(np.bitwise_or, result[start:stop], -1, along_rows)
+
+    run_slabs(grow_rows, len(result), least=1 + 1_000_000 // result[0].size, per_thread=16)
+    return result
+
+
+def _spread(combine: np.ufunc, values: Array, axis: int, radius: int) -> None:
+    """In place, by steps that double."""
+    along, reached = np.moveaxis(values, axis, 0), 0
+    while reached < radius:
+        before, step = along.copy("K"), min(reached + 1, radius - reached)
+        combine(along[step:], before[:-step], out=along[step:])
+        combine(along[:-step], before[step:], out=along[:-step])
+        reached += step
 
 
 @helper

@@ -7,12 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from mrfreg.runtime.arrays import Array
-from mrfreg.runtime.jit import helper, kernel, nan_kernel
+from mrfreg.runtime.jit import helper, intrinsic, kernel, nan_kernel
 from mrfreg.runtime.parallel import run_slabs
 
 _RUN = 256
@@ -75,9 +72,11 @@ def _volume(values: Array) -> tuple[Array, Array, Array]:
     return stored.reshape(-1), np.array(values.shape), strides
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def _copy_pair(typing_context: Any, source: Any, at: Any, target: Any, to: Any) -> Any:
     """target[to : to + 2] = source[at : at + 2] for flat float32 arrays, as one load and one store."""
+    from llvmlite import ir
+    from numba import types
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         def address(array: int) -> Any:

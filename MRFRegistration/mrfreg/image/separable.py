@@ -49,7 +49,10 @@ class Separable:
         self._kept: dict[int, Array] = {}
 
     def __call__(self, values: Array) -> Array:
-        values = np.ascontiguousarray(values, np.float32)
+        stays_small = values.dtype == bool and self._order[:1] in ([0], [1])  # a mask, until the first pass has read it
+        values = (
+            np.ascontiguousarray(values).view(np.uint8) if stays_small else np.ascontiguousarray(values, np.float32)
+        )
         for axis in self._order:
             band, at = self._bands[axis], values.ndim - 3 + axis
             shape = (*values.shape[:at], len(band.first), *values.shape[at + 1 :])

@@ -1,7 +1,6 @@
 """One image file through SimpleITK, with what ITK would pass over in silence put right or refused."""
 
 import glob
-import gzip
 import os
 import threading
 import zlib
@@ -13,7 +12,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from mrfreg.errors import InputError, notify
-from mrfreg.io import nibabel_reader, nrrd_header
+from mrfreg.io import nibabel_reader, nifti_voxels, nrrd_header
 from mrfreg.io.itk_paths import itk_path
 from mrfreg.io.limits import check_size
 from mrfreg.runtime.arrays import Array
@@ -95,18 +94,9 @@ class ImageFile:
         path, sizes = self._path, [int(self.field(f"dim[{n + 1}]")) for n in range(int(self.field("dim[0]")))]
         if path.suffix.lower() == ".hdr":
             path = min(path.parent.glob(glob.escape(path.stem) + ".[iI][mM][gG]*"), default=path)
-        left, has_nan = int(np.prod(sizes, dtype=float)) * int(self.field("bitpix")) // 8, False
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
-            order = ">" if stream.read(4) == (348).to_bytes(4, "big") else "<"
-            stream.seek(int(float(self.field("vox_offset"))))
-            while left:
-                if len(block := stream.read(wanted := min(left, 1 << 24))) < wanted:
-                    raise EOFError
-                if dtype := _FLOAT_TYPES.get(self.field("datatype")):
-                    has_nan = has_nan or not np.isfinite(np.frombuffer(block, order + dtype)).all()
-                left -= wanted
-            stream.read(1)  # gzip checks its checksum on reaching the end
-        return has_nan
+        length = int(np.prod(sizes, dtype=float)) * int(self.field("bitpix")) // 8
+        first = int(float(self.field("vox_offset")))
+        return nifti_voxels.has_nan(path, first, length, _FLOAT_TYPES.get(self.field("datatype")))
 
     def _despite_shear(self, read: Callable[[], Output]) -> Output:
         """ITK refuses a sheared NIfTI file unless a variable is set, and then drops the shear, which we restore.

@@ -4,11 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic, overload
 
 from mrfreg.runtime.arrays import Array
-from mrfreg.runtime.jit import helper, kernel
+from mrfreg.runtime.jit import by_type, helper, intrinsic, kernel
 from mrfreg.runtime.parallel import run_slabs
 
 ABSOLUTE, SQUARED, PRODUCT = range(3)
@@ -85,17 +83,17 @@ def _to_nodes(sums: Array, axis: int) -> Array:
     return nodes
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def _count_bits(typing_context: Any, word: Any) -> Any:
+    from numba import types
+
     return types.uint64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
 
 
+@by_type
 def _voxel_cost(fixed: Any, moving: Any, kind: Any, table: Any) -> Any:
-    """Compiled code gets one of the versions below."""
+    from numba import types
 
-
-@overload(_voxel_cost, inline="always")  # type: ignore[untyped-decorator]
-def _voxel_cost_for(fixed: Any, moving: Any, kind: Any, table: Any) -> Any:
     def differing_bits(fixed: Any, moving: Any, kind: Any, table: Any) -> Any:
         return np.float32(np.int32(_count_bits(fixed ^ moving)))
 

@@ -17,7 +17,8 @@ BINS = 48
 _TOP = CEILING + 0.0001
 _REGION_BINS = 12
 _PARTS = 16
-"""The voxels are counted in this many parts on any number of threads, so that the sums have one order."""
+_FRACTION_BITS, _COUNT_BIT = 16, 40
+_ONE = np.float32(1 << _FRACTION_BITS)
 _RUN = 1024
 _NODE_SCALE = 0.25
 PARZEN = gaussian_matrix(np.arange(BINS), BINS, 0.8)
@@ -27,18 +28,21 @@ def binned(values: Array, bins: int) -> Array:
     return (values * np.float32((bins - 1) / _TOP) + np.float32(0.5)).astype(np.uint8)
 
 
-def joint_histograms(fixed_bins: Array, moving: Array, bins: int) -> Array:
+def pose_histograms(fixed: Array, moving: Array) -> Array:
     """Counts (poses, fixed bin, moving bin). A moving sample is shared between two bins, or left out if NaN."""
-    counts = np.zeros((len(moving), bins, bins), np.float32)
-    _count(fixed_bins, moving, np.float32((bins - 1) / _TOP), counts)
+    bins = int(np.clip(np.sqrt(len(fixed)) / 3, 8, BINS))
+    counts = np.empty((len(moving), bins, bins), np.float32)
+    _count(0, len(moving), binned(fixed, bins) * np.uint16(bins), moving.reshape(-1), counts)
     return counts
 
 
 def entropies(counts: Array) -> tuple[Array, Array, Array]:
     """The fixed, moving and joint entropy of each histogram."""
-    joint = counts / np.maximum(counts.sum((-2, -1), keepdims=True), 1e-6)
-    parts = joint.sum(-1), joint.sum(-2), joint.reshape(*joint.shape[:-2], -1)
-    fixed, moving, both = (-(part * np.log(part + np.float32(1e-12))).sum(-1, dtype=float) for part in parts)
+    joint = counts / np.maximum(np.einsum("...ij->...", counts), 1e-6)[..., None, None]
+    parts = np.einsum("...ij->...i", joint), np.einsum("...ij->...j", joint), joint.reshape(*joint.shape[:-2], -1)
+    fixed, moving, both = (
+        -np.einsum("...i,...i", part, np.log(part + np.float32(1e-12))).astype(float) for part in parts
+    )
     return fixed, moving, both
 
 
@@ -53,8 +57,7 @@ class InformationMeasure(Measure):
 
     @classmethod
     def pose_costs(cls, fixed: Array, moving: Array) -> Array:
-        bins = int(np.clip(np.sqrt(len(fixed)) / 3, 8, BINS))
-        return cls.cost(*entropies(joint_histograms(binned(fixed, bins), moving, bins)))
+        return cls.cost(*entropies(pose_histograms(fixed, moving)))
 
     def node_costs(self, padded: Array, cells: Cells) -> Array:
         nodes = np.array(self.fixed.shape) // cells.size + self.non_singleton_axes
@@ -88,9 +91,9 @@ class InformationMeasure(Measure):
 
     def smooth_joint(self, warped: Array) -> tuple[Array, float]:
         """The Parzen estimate of the joint distribution, and the number of voxels behind it."""
-        parts, rate = np.zeros((_PARTS, BINS + 1, BINS), np.float32), np.float32((BINS - 1) / _TOP)
-        run_slabs(_count_parts, _PARTS, self._rows.reshape(-1), warped.reshape(-1), rate, parts.reshape(_PARTS, -1))
-        counts = parts[:, :BINS].sum(0, dtype=float)
+        parts = np.empty((_PARTS, BINS, BINS), np.float32)
+        run_slabs(_count, _PARTS, self._rows.reshape(-1), warped.reshape(-1), parts)
+        counts = parts.sum(0, dtype=float)
         joint = PARZEN.T @ counts @ PARZEN + 0.01
         return joint / joint.sum(), float(counts.sum())
 
@@ -105,34 +108,33 @@ class InformationMeasure(Measure):
 
 
 @nan_kernel
-def _count(fixed_bins: Array, moving: Array, rate: np.float32, counts: Array) -> None:
-    for pose in range(len(moving)):
-        histogram = counts[pose]
-        for n in range(len(fixed_bins)):
-            position = moving[pose, n] * rate
-            if position >= 0:
-                below = np.uint32(position)
-                fraction = position - np.float32(below)
-                histogram[fixed_bins[n], below] += np.float32(1) - fraction
-                histogram[fixed_bins[n], below + np.uint32(1)] += fraction
+def _count(start: int, stop: int, rows: Array, moving: Array, counts: Array) -> None:
+    """A histogram for each equal part of `moving`. `rows` are for all of it, or serve every part again.
 
-
-@kernel
-def _count_parts(start: int, stop: int, rows: Array, moving: Array, rate: np.float32, parts: Array) -> None:
-    """Finding the bins vectorises, and only the adding does not."""
-    places, fractions = np.empty(_RUN, np.uint32), np.empty(_RUN, np.float32)
+    Finding the bins vectorises, and only the adding does not. So a sample is one addition: the upper bits of a word
+    count the samples of a bin, and the lower ones sum the fractions that belong to the next.
+    """
+    bins, flat = counts.shape[1], counts.reshape(-1)
+    rate, spare, words = np.float32((bins - 1) / _TOP), np.int32(bins * bins), np.empty((bins + 1) * bins, np.int64)
+    places, fractions = np.empty(_RUN, np.uint32), np.empty(_RUN, np.uint32)
     for part in range(start, stop):
-        counts, last = parts[part], len(rows) * (part + 1) // len(parts)
-        for first in range(len(rows) * part // len(parts), last, _RUN):
-            size, values, own = min(_RUN, last - first), moving[first:], rows[first:]
+        for n in range(len(words)):
+            words[n] = 0
+        last = len(moving) * (part + 1) // len(counts)
+        for first in range(len(moving) * part // len(counts), last, _RUN):
+            size, values, own = min(_RUN, last - first), moving[first:], rows[first % len(rows) :]
             for n in range(size):
-                position = max(values[n], np.float32(0)) * rate
-                below = np.int32(position)
-                places[n], fractions[n] = own[n] + below, position - np.float32(below)
+                value, row = values[n], np.int32(own[n])
+                position = np.int32((value if value > 0 else np.float32(0)) * rate * _ONE + np.float32(0.5))
+                place = np.int32(row + np.int32(position >> _FRACTION_BITS))
+                places[n] = place if value > np.float32(-1) else spare
+                fractions[n] = position & ((1 << _FRACTION_BITS) - 1)
             for n in range(size):
-                if places[n] < BINS * BINS:
-                    counts[places[n]] += np.float32(1) - fractions[n]
-                    counts[places[n] + np.uint32(1)] += fractions[n]
+                words[places[n]] += (1 << _COUNT_BIT) + fractions[n]
+        out, carried = flat[part * spare :], 0.0
+        for n in range(spare):
+            passed_on = (words[n] & ((1 << _COUNT_BIT) - 1)) / _ONE
+            out[n], carried = (words[n] >> _COUNT_BIT) - passed_on + carried, passed_on
 
 
 @kernel

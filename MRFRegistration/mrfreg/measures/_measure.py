@@ -12,6 +12,9 @@ from mrfreg.image.scan import Level
 from mrfreg.measures._cells import Cells
 from mrfreg.runtime.arrays import Array
 
+NO_OVERLAP = 1e3
+"""The cost of a pose under which no sample is present."""
+
 
 class Measure(ABC):
     """Compares warped moving images with one level of the fixed scan, at the `usable` voxels."""
@@ -66,4 +69,4 @@ def mean_of_present(costs: Array) -> Array:
     """The mean of each row without its NaNs; huge if nothing else is left."""
     present = ~np.isnan(costs)
     count = present.sum(1)
-    return np.where(count > 0, np.where(present, costs, 0).sum(1, dtype=float) / np.maximum(count, 1), 1e3)
+    return np.where(count > 0, np.where(present, costs, 0).sum(1, dtype=float) / np.maximum(count, 1), NO_OVERLAP)

@@ -10,9 +10,9 @@ from functools import cached_property
 import numpy as np
 
 from mrfreg.measures._cells import PRODUCT, Cells
-from mrfreg.measures._measure import Measure, mean_of_present
+from mrfreg.measures._measure import NO_OVERLAP, Measure
 from mrfreg.runtime.arrays import Array
-from mrfreg.runtime.jit import kernel
+from mrfreg.runtime.jit import kernel, nan_kernel
 from mrfreg.runtime.parallel import run_slabs
 
 _EDGE = np.float32(0.02**2)
@@ -27,10 +27,9 @@ class GradientDirections(Measure):
 
     @classmethod
     def pose_costs(cls, fixed: Array, moving: Array) -> Array:
-        ends = fixed.reshape(-1, 6), moving.reshape(len(moving), -1, 6)
-        a, b = ([end[..., axis] - end[..., axis + 3] for axis in range(3)] for end in ends)
-        aa, bb, ab = (u[0] * v[0] + u[1] * v[1] + u[2] * v[2] for u, v in ((a, a), (b, b), (a, b)))
-        return mean_of_present((aa * bb / 3 - ab * ab) / ((aa + _EDGE) * (bb + _EDGE)))
+        ends, costs = fixed.reshape(-1, 6).T, np.empty(len(moving))
+        _pose_costs(np.ascontiguousarray(ends[:3] - ends[3:]), moving, costs)
+        return costs
 
     def adapt(self, warped: Array) -> None:
         self._edges[1] = self._edge_of(warped)
@@ -101,6 +100,24 @@ def _difference(values: Array, axis: int) -> Array:
     source, target = np.moveaxis(values, axis, 0), np.moveaxis(result, axis, 0)
     target[1:-1] = (source[2:] - source[:-2]) / 2
     return result
+
+
+@nan_kernel
+def _pose_costs(slopes: Array, moving: Array, costs: Array) -> None:
+    """`slopes` (3, n) are the fixed scan's. Each row of `moving` holds six samples around each of the n points."""
+    own, zero = np.empty((3, slopes.shape[1]), np.float32), np.float32(0)
+    for pose in range(len(moving)):
+        ends, total, count = moving[pose], zero, zero
+        for n in range(slopes.shape[1]):
+            for axis in range(3):
+                own[axis, n] = ends[np.uint64(6 * n + axis)] - ends[np.uint64(6 * n + axis + 3)]
+        for n in range(slopes.shape[1]):
+            aa = slopes[0, n] * slopes[0, n] + slopes[1, n] * slopes[1, n] + slopes[2, n] * slopes[2, n]
+            bb = own[0, n] * own[0, n] + own[1, n] * own[1, n] + own[2, n] * own[2, n]
+            ab = slopes[0, n] * own[0, n] + slopes[1, n] * own[1, n] + slopes[2, n] * own[2, n]
+            cost = (aa * bb * np.float32(1 / 3) - ab * ab) / ((aa + _EDGE) * (bb + _EDGE))
+            total, count = total + (cost if bb >= 0 else zero), count + np.float32(bb >= 0)
+        costs[pose] = total / count if count else NO_OVERLAP
 
 
 @kernel

@@ -4,15 +4,11 @@ import itertools
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from mrfreg.mrf.energy import Energy, TableEnergy, soft_minimum
 from mrfreg.mrf.vectors import Differences, VectorCliques, VectorEnergy
 from mrfreg.runtime.arrays import Array
-from mrfreg.runtime.jit import kernel
+from mrfreg.runtime.jit import intrinsic, kernel
 
 _LANES = 8
 """Messages are computed for this many edges at once, one in each SIMD lane."""
@@ -66,7 +62,7 @@ class QuadraticEnergy(VectorEnergy):
             messages[some] = costs.reshape(messages.shape[1], len(some)).T
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@intrinsic
 def _least_sum(
     typing_context: Any, source: Any, at: Any, penalty: Any, gap: Any, target: Any, to: Any, stride: Any, count: Any
 ) -> Any:
@@ -74,6 +70,9 @@ def _least_sum(
 
     Written as loops over the lanes, the running minimum would not stay in a register, and take twice as long.
     """
+    from llvmlite import ir
+    from numba import types
+    from numba.core import cgutils
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         lanes = ir.VectorType(ir.FloatType(), _LANES)

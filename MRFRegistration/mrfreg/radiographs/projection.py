@@ -11,10 +11,9 @@ from mrfreg.image.grid import Grid, Image, map_points
 from mrfreg.image.sampling import sample_poses
 from mrfreg.image.scan import Scan
 from mrfreg.measures.cc import Correlation
-from mrfreg.mrf.solvers import expansion
 from mrfreg.registration.descent import descend
 from mrfreg.registration.linear import motions
-from mrfreg.registration.linear.pose_crf import PoseProblem
+from mrfreg.registration.linear.pose_crf import PoseProblem, solve
 from mrfreg.runtime.arrays import Array
 from mrfreg.runtime.parallel import run_slabs
 from mrfreg.runtime.progress import Progress
@@ -106,7 +105,7 @@ def fit(views: Sequence[View], ct: Scan, start: Array, progress: Progress) -> tu
         centre, reach_mm = map_points(np.linalg.inv(matrix), ct.anatomy_points.mean(0)), 1.5 * radius_mm / across
         basis = motions.generators("rigid", np.eye(3), centre, reach_mm, reach_mm / radius_mm)
         problem, part = PoseProblem(partial(_costs, rays), basis, 1), progress.level(level, len(_LEVELS))
-        matrix = descend(matrix, problem.step, expansion.solve, cycles, 0.5, part, least_scale=0.2)
+        matrix = descend(matrix, problem.step, solve, cycles, 0.5, part, least_scale=0.2)
     return matrix, [1 - float(one.costs(matrix)) for one in rays]
 
 

@@ -35,30 +35,34 @@ def prepare(image: Image, role: str, mask: Image | None = None, ignore: Image | 
     if ignore:
         kept = ~_mask_on(grid, ignore, f"{role} region to ignore", role)
         region = kept if region is None else region & kept
-    scan = Scan(grid, values, None if present.all() else present, region)
+    scan = Scan(grid, values, present, region)
     if (scan.present is not None or region is not None) and not scan.anatomy.values.any():
         raise InputError(f"The {role} image has no usable data{' left by its mask' if mask or ignore else ''}.")
     return scan
 
 
-def _rescaled(image: Image, low: float, high: float, least: float) -> tuple[Grid, Array, Array]:
+def _rescaled(image: Image, low: float, high: float, least: float) -> tuple[Grid, Array, Array | None]:
     """The unit-range values and where they are present, averaged in blocks if there are too many to hold."""
     block = np.ones(3, int)
     while image.values.size > _MOST_VOXELS * block.prod():
         block[np.argmin(np.where(np.array(image.grid.shape) > 16 * block, image.grid.spacing_mm * block, np.inf))] += 1
     grid = image.grid.window((block - 1) / 2, np.array(image.grid.shape) // block, block)
-    values, present = np.zeros(grid.shape, np.float32), np.ones(grid.shape, bool)
+    values = np.zeros(grid.shape, np.float32)
+    present = np.ones(grid.shape, bool) if least > -np.inf or image.values.dtype.kind == "f" else None
 
     def rescale(start: int, stop: int) -> None:
         for z, (dz, dy, dx) in itertools.product(range(start, stop), np.ndindex(*block)):
             plane = image.values[z * block[0] + dz, dy :: block[1], dx :: block[2]][: grid.shape[1], : grid.shape[2]]
             plane = plane.astype(np.result_type(plane.dtype, np.float32))
-            is_there = (plane > least) & (plane < np.inf)
-            present[z] &= is_there
-            values[z] += np.where(is_there, np.clip((plane - low) / (high - low), 0, CEILING), 0) / int(block.prod())
+            if present is not None:
+                present[z] &= (is_there := (plane > least) & (plane < np.inf))
+                plane[~is_there] = low
+            plane -= low
+            plane /= (high - low) * int(block.prod())
+            values[z] += plane.clip(0, CEILING / int(block.prod()), plane)
 
     run_slabs(rescale, len(values))
-    return grid, values, present
+    return grid, values, None if present is None or present.all() else present
 
 
 def _mask_on(grid: Grid, mask: Image, name: str, role: str) -> Array:

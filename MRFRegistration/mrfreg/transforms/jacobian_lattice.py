@@ -72,7 +72,10 @@ def _determinants(
     sheets, rows = planes.reshape(2, 3, height, width), np.empty((3, 3, width), np.float32)
     first_x, weights_x, nearest_x = first[2], weights[2], nearest[2]
     for z in range(start, stop):
-        for part in range(6):
+        is_wanted = False
+        for y in range(height):
+            is_wanted |= wanted_rows[nearest[0][z], y]
+        for part in range(6 * is_wanted):
             order, component = divmod(part, 3)
             _mix(stacks[component], first[0][z], weights[0][order, z], planes[order, component])
         for y in range(len(first[1])):

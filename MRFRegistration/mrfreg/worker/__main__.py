@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from mrfreg.runtime import process
+from mrfreg.runtime import jit, process
 
 
 def main(folder: str, kernel_cache: str) -> None:
@@ -15,6 +15,7 @@ def main(folder: str, kernel_cache: str) -> None:
     os.dup2(2, 1)  # what libraries print must not get between the events
     from mrfreg.worker.server import Server  # numpy and numba read the environment when they are imported
 
+    jit.start_runtime()
     Server(Path(folder), events).serve(requests)
 
 

@@ -95,7 +95,9 @@ def test_cell_sums_match_plain_numpy():
 PENALTIES = {
     "membrane": lambda values, spacing, gradient: membrane.add_gradient(values, spacing, 2.0, 0.0, gradient),
     "sliding": lambda values, spacing, gradient: membrane.add_gradient(values, spacing, 2.0, 5.0, gradient),
-    "bending": lambda values, spacing, gradient: bending.add_gradient(values, spacing, 2.0, gradient),
+    "bending": lambda values, spacing, gradient: bending.Bending(values.shape[1:], spacing, 2.0).add_gradient(
+        values, gradient
+    ),
     "jacobian": lambda values, spacing, gradient: jacobian.add_gradient(values, spacing, 2.0, 0.3, gradient),
 }
 

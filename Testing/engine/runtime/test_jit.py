@@ -7,7 +7,7 @@ import commands
 KERNEL = "from mrfreg.runtime.jit import kernel\n\n@kernel\ndef twice(x):\n    return 2 * x\n"
 
 
-RUN = "from doubling import twice; print(twice(21), sum(twice.stats.cache_hits.values()))"
+RUN = "import doubling; print(doubling.twice(21), sum(doubling.twice.stats.cache_hits.values()))"
 
 
 @pytest.fixture
@@ -43,3 +43,8 @@ def test_a_run_goes_on_where_no_folder_can_be_made_or_no_file_finished(run, tmp_
 def test_loading_a_kernel_does_not_import_the_compiler(run):
     check = "import atexit, sys\natexit.register(lambda: 'numba.np.linalg' in sys.modules and sys.stderr.write('slow'))"
     assert (run(), run(check)) == ("compiled", "loaded")
+
+
+def test_numba_is_not_imported_until_a_kernel_is_called():
+    done = commands.python("import sys, mrfreg; mrfreg.register; print('numba' in sys.modules)")
+    assert done.stdout.split() == ["False"]

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from mrfreg.image import components
-from mrfreg.image.box_filter import box_mean
+from mrfreg.image.box_filter import box_maximum, box_mean
 from mrfreg.image.grid import Grid, Image
 from mrfreg.registration.deformable.comparison import Comparison
 from mrfreg.registration.deformable.pair import Pair
@@ -70,14 +70,11 @@ def holding(pair: Pair, changes: Image | None, voxel_mm: float) -> Pair:
     """The pair with no data at or near the `changes`, which run from 0 to 1, and stiff within them."""
     if changes is None:
         return pair
-    from scipy import ndimage
-
     grid = pair.trust.grid if pair.trust else pair.region.respaced(np.maximum(voxel_mm, pair.fixed.grid.spacing_mm))
     values = changes.values if changes.grid.matches(grid) else resample(changes, Transform(), grid).values
 
     def grown(voxels: int) -> Array:
-        radii = np.ceil(voxels * voxel_mm / grid.spacing_mm - 0.4).astype(int)
-        return np.asarray(ndimage.maximum_filter(values, 2 * radii + 1))
+        return box_maximum(values, np.ceil(voxels * voxel_mm / grid.spacing_mm - 0.4).astype(int))
 
     trust, stiffness = 1 - grown(_NEAR_VOXELS), _STIFFER ** grown(1)
     if pair.trust and pair.held:

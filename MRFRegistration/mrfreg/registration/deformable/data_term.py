@@ -12,6 +12,7 @@ from mrfreg.runtime.parallel import run_slabs
 from mrfreg.transforms.bspline import BSpline
 
 _STILL = np.zeros((1, 3))
+_MOST_KEPT = 25_000_000
 
 
 class DataTerm:
@@ -38,6 +39,18 @@ class DataTerm:
         A label's gain counts only as far as the moving scan has data there. Beyond that data the image is a smear
         of its border, which can match anything better than real anatomy does.
         """
+        if self._pair.trust or vectors.ndim > 2 or spline.coefficients.any():
+            return self._discounted(spline, vectors, still)
+        known, arrays = self._pair.first_costs, (self._pair.matrix, self._grid.matrix, self._cell, vectors)
+        key = self._pair.fixed, self._pair.moving, type(self._measure), self._grid.shape, *(a.tobytes() for a in arrays)
+        if key in known:
+            return known[key].copy()
+        unary = self._discounted(spline, vectors, still)
+        if not known and unary.size < _MOST_KEPT:
+            known[key] = unary.copy()
+        return unary
+
+    def _discounted(self, spline: BSpline, vectors: Array, still: int) -> Array:
         unary, share = (self._shared_with_cover if vectors.ndim == 2 else self._per_node_with_cover)(spline, vectors)
 
         def discount(start: int, stop: int) -> None:

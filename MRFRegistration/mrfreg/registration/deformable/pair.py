@@ -34,6 +34,8 @@ class Pair:
     """On the fixed scan, it multiplies each voxel's part in a measure. It is 0 where tissue has changed."""
     held: Image | None = None
     """On the same grid, it multiplies the stiffness."""
+    first_costs: dict[object, Array] = field(default_factory=dict)
+    """The label costs before any deformation, as the survey last found them. The labelling often asks for the same."""
 
     @cached_property
     def region(self) -> Grid:

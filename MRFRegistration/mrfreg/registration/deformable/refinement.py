@@ -12,7 +12,8 @@ from mrfreg.measures import measure_named
 from mrfreg.registration.deformable import changed_tissue
 from mrfreg.registration.deformable.comparison import Comparison
 from mrfreg.registration.deformable.pair import Pair
-from mrfreg.regularizers import bending, jacobian, membrane
+from mrfreg.regularizers import jacobian, membrane
+from mrfreg.regularizers.bending import Bending
 from mrfreg.runtime.arrays import Array
 from mrfreg.runtime.jit import kernel
 from mrfreg.runtime.parallel import run_slabs
@@ -86,6 +87,8 @@ class _Objective:
         for measure, _ in self._measures:
             measure.adapt(start)
         self._local, self._bodies = pair.stiffness_at(spline.grid), pair.tissue.bodies(spline.grid, pair.matrix)
+        bending = settings.stiffness * polish.bending_mm**2
+        self._bending = Bending(spline.grid.shape, spline.grid.spacing_mm, bending, self._local) if bending else None
         of_bending = float(polish.bending_mm / spline.grid.spacing_mm[grid.non_singleton_axes].mean()) ** 2
         self._guides = pair.guides(
             spline.grid,
@@ -106,8 +109,7 @@ class _Objective:
         state = spline.coefficients, self._spacing_mm
         cost += membrane.add_gradient(*state, stiffness * polish.smoothness, polish.sliding, gradient, self._local)
         cost += jacobian.add_gradient(*state, _FOLD_WEIGHT, stiffness * polish.incompressibility, gradient)
-        if polish.bending_mm:
-            cost += bending.add_gradient(*state, stiffness * polish.bending_mm**2, gradient, self._local)
+        cost += self._bending.add_gradient(spline.coefficients, gradient) if self._bending else 0.0
         gradient = self._blurred(gradient)  # the user's guides meet no false match, and so pull where they are
         cost += sum(guide.add_gradient(spline, gradient) for guide in self._guides)
         if self._bodies:

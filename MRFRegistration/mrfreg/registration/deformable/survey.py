@@ -98,7 +98,7 @@ class Survey:
 
 
 def survey(pair: Pair, grid_mm: float, most_widenings: int) -> Survey:
-    pair = Pair(pair.fixed, pair.moving, pair.matrix)
+    pair = Pair(pair.fixed, pair.moving, pair.matrix, first_costs=pair.first_costs)
     first = last = Trial.of(pair, grid_mm)
     widenings = 0
     while widenings < most_widenings and last.on_rim > _ON_RIM:

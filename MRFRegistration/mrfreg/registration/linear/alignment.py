@@ -43,15 +43,26 @@ def align(
     ):
         return first[None]
 
-    def refined(poses: Array, settings: LinearSettings) -> list[Array]:
-        return [fit_symmetrically(*scans, pose, settings, Progress(), steering) for pose in poses]
+    def refined(pose: Array, settings: LinearSettings) -> Array:
+        return fit_symmetrically(*scans, pose, settings, Progress(), steering)
+
+    def raced(poses: Array, settings: LinearSettings) -> list[Array]:
+        """Runners-up seldom win, so only the best of them goes on to the finest level, which costs most."""
+        if not len(poses):
+            return []
+        coarse = replace(
+            settings, levels=max(settings.levels - 1, 1), voxel_mm=2 * settings.voxel_mm, samples=settings.samples // 3
+        )
+        fine = replace(settings, levels=1, reach_mm=settings.reach_mm / 4, reach_degrees=settings.reach_degrees / 4)
+        best, *others = search.ranked(np.array([refined(pose, coarse) for pose in poses]))
+        return [refined(best, fine), *others]
 
     edges = replace(settings, measure="ngf", reach_mm=3 * settings.reach_mm, voxel_mm=2 * settings.voxel_mm)
     if agreement[0] < max(_FAINT_AGREEMENT, _SPOILT * agreement[1]):
-        return search.ranked(np.array([first, *refined(starts[:_MOST_STARTS], edges)]))
+        return search.ranked(np.array([first, refined(starts[0], edges), *raced(starts[1:_MOST_STARTS], edges)]))
     is_rival = (merit[1:] > NEAR_TIE * merit[1]) & (search.apart_mm(starts, first) > search.voxel_mm)
-    poses = search.ranked(np.array([first, *refined(starts[is_rival][: _MOST_STARTS - 1], entropy)]))
-    (second,) = refined(poses[:1], replace(edges, reach_mm=settings.reach_mm, levels=min(settings.levels, 2)))
+    poses = search.ranked(np.array([first, *raced(starts[is_rival][: _MOST_STARTS - 1], entropy)]))
+    second = refined(poses[0], replace(edges, reach_mm=settings.reach_mm, levels=min(settings.levels, 2)))
     if search.apart_mm(second, poses[0]) < 1.5 * search.voxel_mm:
         poses[0] = _halfway(poses[0], second)
     return poses

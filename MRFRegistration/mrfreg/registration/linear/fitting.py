@@ -10,10 +10,9 @@ from mrfreg.config.settings import LinearSettings
 from mrfreg.image.intensity import CEILING, RANGE_PERCENTILES
 from mrfreg.image.scan import Level, Scan, blur_to_match
 from mrfreg.measures import Measure, measure_named
-from mrfreg.mrf.solvers import expansion
 from mrfreg.registration.descent import descend
 from mrfreg.registration.linear import motions
-from mrfreg.registration.linear.pose_crf import PoseProblem
+from mrfreg.registration.linear.pose_crf import PoseProblem, solve
 from mrfreg.registration.linear.samples import Samples, bulk_ratio, read, scatter
 from mrfreg.runtime.arrays import Array
 from mrfreg.runtime.progress import Progress
@@ -81,7 +80,7 @@ def fit(
         problem = PoseProblem(partial(_costs, samples, measure, steering), basis, settings.steps)
         fine_enough = voxel_mm / (40 if coarseness == 1 else 12) * settings.steps / reach_mm
         part = progress.level(level, settings.levels)
-        matrix = descend(matrix, problem.step, expansion.solve, settings.cycles, settings.refinement, part, fine_enough)
+        matrix = descend(matrix, problem.step, solve, settings.cycles, settings.refinement, part, fine_enough)
     return matrix
 
 

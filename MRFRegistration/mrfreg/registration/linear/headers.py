@@ -6,7 +6,7 @@ import numpy as np
 
 from mrfreg.config.settings import LinearSettings
 from mrfreg.registration.linear.fitting import fit_symmetrically
-from mrfreg.registration.linear.search import CLEAR_AGREEMENT, RIVAL_VOXELS, Search
+from mrfreg.registration.linear.search import CLEAR_AGREEMENT, LUCK, RIVAL_VOXELS, Search
 from mrfreg.runtime.arrays import Array
 from mrfreg.runtime.progress import Progress
 
@@ -25,14 +25,13 @@ def respected(search: Search, found: Array, settings: LinearSettings) -> Array |
     is_clear = credibility[0] > max(CLEAR_AGREEMENT, credibility[1])
     if overlap < _LEAST_OVERLAP or (is_clear and (is_near or overlap > _FAIR_OVERLAP)):
         return None
-    coarse = replace(settings, voxel_mm=search.voxel_mm / 3, levels=2, samples=6000)
-    poses = [
-        fit_symmetrically(*search.scans, search.headers, replace(coarse, measure=name), Progress())
-        for name in ("ecc", "ngf")
-    ]
+    coarse = replace(settings, voxel_mm=max(search.voxel_mm / 3, settings.voxel_mm), levels=2)
+    by_entropy = replace(coarse, measure="ecc", samples=6000)
+    by_edges = replace(coarse, measure="ngf", samples=18_000, reach_mm=search.voxel_mm)
+    poses = [fit_symmetrically(*search.scans, search.headers, one, Progress()) for one in (by_entropy, by_edges)]
     nearby = np.array([search.headers, *poses])
-    nearby = nearby[search.apart_mm(nearby, search.headers) < RIVAL_VOXELS * search.voxel_mm]
-    scores = search.credibility(nearby)
+    scores = search.credibility(nearby) - (0, 0, LUCK)  # the last was fitted to the very edges that judge it
+    scores[search.apart_mm(nearby, search.headers) >= RIVAL_VOXELS * search.voxel_mm] = -np.inf
     best = nearby[scores.argmax()]
     if is_near:  # never worse than doing nothing
         return None if credibility[0] > scores.max() - MARGIN else _refined(search, best, settings)

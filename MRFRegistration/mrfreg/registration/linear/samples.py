@@ -65,7 +65,8 @@ class Samples:
         matrices = self.other.grid.inverse @ poses.reshape(-1, 4, 4)
         matrices[:, :3, 3] += matrices[:, :3, :3] @ self.centre
         scores, volume = np.empty(len(matrices)), self.other.with_gaps
-        batch = max(18, 100_000 // max(len(self.values), 1))
+        # Poses that go through together read the same voxels, but even a few are worth two threads.
+        batch = max(min(18, -(-len(matrices) // 2)), 50_000 // max(len(self.values), 1), 1)
 
         def work(start: int, stop: int) -> None:
             for first in range(start, stop, batch):

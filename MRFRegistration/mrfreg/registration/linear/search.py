@@ -7,6 +7,7 @@ import numpy as np
 
 from mrfreg.image.grid import map_points
 from mrfreg.image.scan import Scan
+from mrfreg.measures._information import entropies, pose_histograms
 from mrfreg.measures.mi import MutualInformation
 from mrfreg.registration.linear import motions, voting
 from mrfreg.registration.linear.edge_agreement import EdgeAgreement
@@ -20,7 +21,7 @@ NEAR_TIE = 0.87
 """On unrelated scans the best rival has more than this share of the winner's merit, and on true pairs less."""
 CLEAR_AGREEMENT = 0.42
 """CT and MR reach an edge agreement of about 0.6, PET and MR 0.3, ultrasound and MR 0.15."""
-_LUCK = 0.03
+LUCK = 0.03
 """About the agreement that refining gains on unrelated scans that overlap wholly. It grows as the overlap shrinks."""
 _ROTATIONS = 2500
 _MOST_SHIFTS = 60_000
@@ -29,7 +30,7 @@ _ROUNDS = ((160, 1.0, 1000, 6), (40, 0.7, 2500, 6), (10, 0.5, 6000, 8))
 _UPRIGHT_ROUNDS = ((8, 1.0, 1000, 6), (4, 0.7, 2500, 6), (2, 0.5, 6000, 8))
 DETAIL = 0.25
 """The share of the search's voxel at which edges are the anatomy's detail, and not just its outline."""
-_PLAIN_OUTLINE, _PLAIN_DETAIL, _MOSTLY = 0.47, 0.33, 0.6
+_PLAIN_OUTLINE, _PLAIN_DETAIL, _MOSTLY = 0.3, 0.2, 0.6
 _TURNED_SHARE = 0.7
 """Turned back to front or upside down, real scans keep up to half of the credibility of their detail."""
 _UPRIGHT_DEGREES = 35
@@ -134,7 +135,7 @@ class Search:
     def credibility(self, matrices: Array, fineness: float = 0.5) -> Array:
         """The least that the edges are likely to agree in each pose's own overlap. A small one may agree by luck."""
         agreement, share = self._edges(fineness, 6000).in_overlap(self._oriented(matrices))
-        return np.asarray(agreement - _LUCK / np.sqrt(np.maximum(share, 1e-6)))
+        return np.asarray(agreement - LUCK / np.sqrt(np.maximum(share, 1e-6)))
 
     def _edges(self, fineness: float, count: int) -> EdgeAgreement:
         if (key := (fineness, count)) not in self._agreements:
@@ -208,7 +209,8 @@ def _distinct(poses: Array, points: Array, apart_mm: float, count: int) -> Array
 
 def _shared_information(probe: Array, target: Array) -> Array:
     """Mutual information times the share of samples in the overlap: a missing sample is no evidence either way."""
-    return np.asarray(-MutualInformation.pose_costs(probe, target) * (1 - np.isnan(target).mean(1)))
+    counts = pose_histograms(probe, target)
+    return np.asarray(-MutualInformation.cost(*entropies(counts)) * counts.sum((1, 2)) / max(len(probe), 1))
 
 
 def _climb(samples: Samples, poses: Array, basis: Array, steps: int) -> Array:

@@ -50,7 +50,7 @@ def best_shifts(
         target.level(voxel_mm), scatter(target, 4000), motions.plane_or_space(target.grid), voxel_mm
     )
     soft = edge_agreement.softened(slopes, edge_agreement.typical_contrast(inside)).astype(np.float32)
-    match = np.einsum("dk,nk->dn", directions.astype(np.float32), soft) ** 4
+    match = np.square(np.square(directions.astype(np.float32) @ soft.T))
     match /= np.maximum((soft**2).sum(1), 1e-6)
     maps = np.rint(_FULL_VOTE * (match - match.mean(0))).astype(np.int8).reshape(-1, *region.shape)
     margin = np.ceil(reach * voxel_mm / region.spacing_mm).astype(int) * region.non_singleton_axes
