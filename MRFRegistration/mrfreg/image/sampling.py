@@ -12,7 +12,7 @@ from mrfreg.runtime.arrays import Array
 from mrfreg.runtime.jit import helper, intrinsic, kernel, nan_kernel
 from mrfreg.runtime.parallel import run_slabs
 
-_RUN = 256
+_RUN, _LANES = 256, 8
 _NO_GRADIENT = np.empty((3, 0, 0, 0), np.float32)
 _NO_TAPS = (np.empty((0, 4), np.int64), np.empty((0, 4), np.float32)) * 2
 
@@ -73,26 +73,58 @@ def _volume(values: Array) -> tuple[Array, Array, Array]:
 
 
 @intrinsic
-def _copy_pair(typing_context: Any, source: Any, at: Any, target: Any, to: Any) -> Any:
-    """target[to : to + 2] = source[at : at + 2] for flat float32 arrays, as one load and one store."""
+def _fetch_pairs(typing_context: Any, source: Any, further: Any, offsets: Any, first: Any, target: Any, to: Any) -> Any:
+    """Reads two adjacent voxels `further` past each of eight `offsets`, from `first` on.
+
+    The near ones go to `target` from `to` on, and the far ones a run later, as two stores in place of eight.
+    """
     from llvmlite import ir
     from numba import types
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        def address(array: int) -> Any:
+        def address(array: int, more: int = 0) -> Any:
             data = context.make_array(signature.args[array])(context, builder, arguments[array]).data
-            return builder.bitcast(builder.gep(data, [arguments[array + 1]]), ir.IntType(64).as_pointer())
+            return builder.gep(data, [builder.add(arguments[array + 1], arguments[1].type(more))])
 
-        builder.store(builder.load(address(0), align=4), address(2), align=4)
+        lane, pair = ir.IntType(32), ir.DoubleType()
+        pairs = ir.Constant(ir.VectorType(pair, _LANES), None)
+        for n in range(_LANES):
+            voxel = builder.gep(address(0), [builder.load(address(2, n))])
+            pairs = builder.insert_element(pairs, builder.load(builder.bitcast(voxel, pair.as_pointer()), align=4), lane(n))
+        voxels = builder.bitcast(pairs, ir.VectorType(ir.FloatType(), 2 * _LANES))
+        for side in range(2):
+            order = ir.Constant(ir.VectorType(lane, _LANES), list(range(side, 2 * _LANES, 2)))
+            chosen = builder.shuffle_vector(voxels, voxels, order)
+            builder.store(chosen, builder.bitcast(address(4, side * _RUN), chosen.type.as_pointer()), align=4)
 
-    return types.void(source, types.intp, target, types.intp), generate
+    return types.void(source, types.intp, offsets, types.intp, target, types.intp), generate
+
+
+@intrinsic
+def _prefetch(typing_context: Any, source: Any, at: Any) -> Any:
+    """Asks for source[at] to be brought into the cache. It may lie outside the array."""
+    from llvmlite import ir
+    from numba import types
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data, flag = context.make_array(signature.args[0])(context, builder, arguments[0]).data, ir.IntType(32)
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
+        kind = ir.FunctionType(ir.VoidType(), [address.type, flag, flag, flag])
+        prefetch = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(prefetch, [address, flag(0), flag(2), flag(1)])  # for reading, into the second level, as data
+
+    return types.void(source, types.intp), generate
 
 
 @helper
 def _fetch(
-    values: Array, shape: Array, strides: Array, position: Array, offset: Array, inside: Array, corners: Array
-) -> None:
-    """Fills `corners` (4, run, 2) with the voxels around each position (3, run), which becomes a fraction."""
+    values: Array, shape: Array, strides: Array, position: Array, offset: Array, inside: Array, corners: Array,
+    rows_ahead: int,
+) -> None:  # fmt: skip
+    """Fills `corners` (4, 2, run) with the voxels around each position (3, run), which becomes a fraction.
+
+    A warp waits on memory most of all, so the voxels that lie `rows_ahead` are asked for early.
+    """
     for n in range(_RUN):
         offset[n], inside[n] = 0, 1
     for axis in range(3):
@@ -105,12 +137,12 @@ def _fetch(
             position[axis, n] = clamped - cell
             offset[n] += np.int32(cell) * stride
     dz, dy = strides[0], strides[1]
-    for n in range(_RUN):
-        at = np.intp(offset[n])
-        _copy_pair(values, at, corners, 2 * n)
-        _copy_pair(values, at + dy, corners, 2 * (_RUN + n))
-        _copy_pair(values, at + dz, corners, 2 * (2 * _RUN + n))
-        _copy_pair(values, at + dz + dy, corners, 2 * (3 * _RUN + n))
+    for n in range(0, _RUN, _LANES):
+        for edge in range(4):
+            further = dz * (edge >> 1) + dy * (edge & 1)
+            _fetch_pairs(values, further, offset, n, corners, 2 * edge * _RUN + n)
+            if rows_ahead:
+                _prefetch(values, offset[n] + further + rows_ahead * dy)
 
 
 @helper
@@ -121,8 +153,8 @@ def _between(low: np.float32, high: np.float32, fraction: np.float32) -> np.floa
 @helper
 def _along_x(corners: Array, edge: int, n: int, fraction: np.float32) -> tuple[np.float32, np.float32]:
     """The value and the slope on one of the cell's four edges along x."""
-    low = corners[2 * (edge * _RUN + n)]
-    slope = corners[2 * (edge * _RUN + n) + 1] - low
+    low = corners[2 * edge * _RUN + n]
+    slope = corners[(2 * edge + 1) * _RUN + n] - low
     return low + fraction * slope, slope
 
 
@@ -159,7 +191,7 @@ def _sample_poses(
         for pose in range(len(matrices)):
             for axis in range(3):
                 _combine(matrices[pose, axis], x, y, z, matrices[pose, axis, 3], position[axis, :size])
-            _fetch(values, shape, strides, position, offset, inside, corners)
+            _fetch(values, shape, strides, position, offset, inside, corners, 0)
             _blend(corners, position, inside, True, fill, blended)
             out = samples[pose, first:]
             for n in range(size):
@@ -212,7 +244,7 @@ def _warp(
                 _combine(to_index[axis], u, v, w, np.float32(z) * per_slice[axis], row)
                 for n in range(size):
                     row[n] += base[n]
-            _fetch(values, shape, strides, position, offset, inside, corners)
+            _fetch(values, shape, strides, position, offset, inside, corners, 5)
             _blend(corners, position, inside, fills, fill, blended)
             out = warped[z, first:]
             for n in range(size):
