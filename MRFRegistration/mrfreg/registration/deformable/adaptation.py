@@ -31,6 +31,7 @@ _AFTER_LARGE_MOTION = 0.15
 _EDGE_WEIGHT = 0.5
 _TWO_CONTRASTS = 5.0
 """The stiffness between two subjects in two contrasts."""
+_MOST_COARSER = 1.2
 _FEW_CELLS = 100
 """Luck averages out over many control cells. With this few, it is taken to be twice as much."""
 
@@ -79,7 +80,8 @@ def widened(settings: Settings, survey: Survey) -> Settings:
 def adapt_to_anatomies(settings: Settings, survey: Survey) -> Settings:
     """For two subjects. A smoothness weight is the reciprocal of the strain's variance, which the trial has measured.
 
-    Inbred mice differ far less than two people do, and would otherwise be bent to fit their noise. Correlation is the
+    Inbred mice differ far less than two people do, and would otherwise be bent to fit their noise. Two trunks differ
+    more than two brains do, and their finest detail has no counterpart, so their grid is coarser. Correlation is the
     more exact measure where the same patterns recur, as in two brains, and misleads where they do not, as in a pelvis.
     Between two contrasts, intensities have no part, the bending is stiffer, and the blurriest levels are left out.
     """
@@ -95,7 +97,8 @@ def adapt_to_anatomies(settings: Settings, survey: Survey) -> Settings:
         sliding=given.sliding / ratio**2,
     )
     stiffness = min(settings.stiffness * ratio**2 * _TWO_CONTRASTS ** (1 - related), 100)
-    return replace(settings, stiffness=stiffness, polish=polish)
+    coarser = min(max(survey.first.strain / settings.usual_strain, 1), _MOST_COARSER)
+    return replace(settings, stiffness=stiffness, grid_spacing_mm=settings.grid_spacing_mm * coarser, polish=polish)
 
 
 def adapt_regularization(settings: Settings, survey: Survey, coarsens: bool = True) -> Settings:
