@@ -28,6 +28,7 @@ _LUCK, _LEAST_GAIN = 0.005, 0.002
 """On rigid heads of two kinds, bending gains about the first times the squared noise ratio."""
 _AFTER_LARGE_MOTION = 0.15
 """The share of its weight that the second measure then keeps."""
+_SLID = 0.68
 _EDGE_WEIGHT = 0.5
 _TWO_CONTRASTS = 5.0
 """The stiffness between two subjects in two contrasts."""
@@ -39,7 +40,7 @@ _SMOOTHNESS = 0.3
 """Is added for scans of one kind, since correlation pulls harder than edge directions do."""
 # For scans of one kind: multiples of the settings, since lungs, heart and bladder do bend and change their volume.
 _GRID, _LABELLING, _BENDING, _INCOMPRESSIBILITY = 0.58, 0.42, 0.125, 0.03
-_SLIDING, _NOISE, _FORCE_BLUR = 8.0, 1.5, 0.75
+_SLIDING, _NOISE, _FORCE_BLUR = 8.0, 2.0, 0.75
 
 
 def likeness(survey: Survey) -> float:
@@ -61,15 +62,16 @@ def _fewness(survey: Survey) -> float:
 def widened(settings: Settings, survey: Survey) -> Settings:
     """Each further cycle goes on from the last, with the whole reach.
 
-    The further labels can go, the more false matches they meet, so they are held together more firmly. And what they
-    leave undone is larger, so the refinement begins a level coarser. Such a motion, as of a deep breath, also alters
-    density, so a second measure that takes intensities to be equal gives way to the directions of edges.
+    Where one more cycle is enough, an organ has slid past its neighbours, and firm labels would drag those along. But
+    the further labels can go, the more false matches they meet, so beyond that they are held together more firmly.
+    What they then leave undone is larger, so the refinement begins a level coarser. Such a motion, as of a deep breath,
+    also alters density, so a second measure that takes intensities to be equal gives way to the directions of edges.
     """
     labelling, polish = settings.deformable, settings.polish
     labelling = replace(
         labelling,
         cycles=max(labelling.cycles, 1 + survey.widenings),
-        smoothness=labelling.smoothness * max(survey.widenings, 1),
+        smoothness=labelling.smoothness * (_SLID if survey.widenings == 1 else max(survey.widenings, 1)),
     )
     if survey.widenings and polish.second_measure in ("ssd", "sad"):
         polish = replace(polish, second_measure="ngf", second_weight=_EDGE_WEIGHT)
@@ -132,7 +134,7 @@ def adapt_regularization(settings: Settings, survey: Survey, coarsens: bool = Tr
     labelling = replace(settings.deformable, smoothness=settings.deformable.smoothness * firmer)
     return replace(
         settings,
-        grid_spacing_mm=settings.grid_spacing_mm * (stiffer ** (1 / 3) if coarsens else 1) * _GRID**like,
+        grid_spacing_mm=settings.grid_spacing_mm * (stiffer ** (1 / 4) if coarsens else 1) * _GRID**like,
         deformable=labelling,
         polish=polish,
         mesh=replace(settings.mesh, smoothness=settings.mesh.smoothness * stiffer * _LABELLING**like),
