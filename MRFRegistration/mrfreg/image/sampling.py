@@ -90,7 +90,9 @@ def _fetch_pairs(typing_context: Any, source: Any, further: Any, offsets: Any, f
         pairs = ir.Constant(ir.VectorType(pair, _LANES), None)
         for n in range(_LANES):
             voxel = builder.gep(address(0), [builder.load(address(2, n))])
-            pairs = builder.insert_element(pairs, builder.load(builder.bitcast(voxel, pair.as_pointer()), align=4), lane(n))
+            pairs = builder.insert_element(
+                pairs, builder.load(builder.bitcast(voxel, pair.as_pointer()), align=4), lane(n)
+            )
         voxels = builder.bitcast(pairs, ir.VectorType(ir.FloatType(), 2 * _LANES))
         for side in range(2):
             order = ir.Constant(ir.VectorType(lane, _LANES), list(range(side, 2 * _LANES, 2)))

@@ -28,7 +28,7 @@ _LUCK, _LEAST_GAIN = 0.005, 0.002
 """On rigid heads of two kinds, bending gains about the first times the squared noise ratio."""
 _AFTER_LARGE_MOTION = 0.15
 """The share of its weight that the second measure then keeps."""
-_SLID = 0.68
+_SLID = 0.78
 _EDGE_WEIGHT = 0.5
 _TWO_CONTRASTS = 5.0
 """The stiffness between two subjects in two contrasts."""
@@ -62,16 +62,15 @@ def _fewness(survey: Survey) -> float:
 def widened(settings: Settings, survey: Survey) -> Settings:
     """Each further cycle goes on from the last, with the whole reach.
 
-    Where one more cycle is enough, an organ has slid past its neighbours, and firm labels would drag those along. But
-    the further labels can go, the more false matches they meet, so beyond that they are held together more firmly.
-    What they then leave undone is larger, so the refinement begins a level coarser. Such a motion, as of a deep breath,
-    also alters density, so a second measure that takes intensities to be equal gives way to the directions of edges.
+    The further labels can go, the more false matches they meet, so they are held together more firmly. And what they
+    leave undone is larger, so the refinement begins a level coarser. Such a motion, as of a deep breath, also alters
+    density, so a second measure that takes intensities to be equal gives way to the directions of edges.
     """
     labelling, polish = settings.deformable, settings.polish
     labelling = replace(
         labelling,
         cycles=max(labelling.cycles, 1 + survey.widenings),
-        smoothness=labelling.smoothness * (_SLID if survey.widenings == 1 else max(survey.widenings, 1)),
+        smoothness=labelling.smoothness * max(survey.widenings, 1),
     )
     if survey.widenings and polish.second_measure in ("ssd", "sad"):
         polish = replace(polish, second_measure="ngf", second_weight=_EDGE_WEIGHT)
@@ -130,7 +129,8 @@ def adapt_regularization(settings: Settings, survey: Survey, coarsens: bool = Tr
         force_blur=given.force_blur * towards(_FORCE_BLUR),
         sliding=max(given.sliding, like * _SLIDING),
     )
-    firmer = stiffer**0.5 * (_LABELLING * _fewness(survey) ** 2) ** like
+    # Motion just beyond the trial's reach is an organ that has slid, and firm labels would drag its neighbours along.
+    firmer = stiffer**0.5 * (_LABELLING * (_SLID if survey.widenings == 1 else _fewness(survey) ** 2)) ** like
     labelling = replace(settings.deformable, smoothness=settings.deformable.smoothness * firmer)
     return replace(
         settings,

@@ -30,9 +30,10 @@ _ROUNDS = ((160, 1.0, 1000, 6), (40, 0.7, 2500, 6), (10, 0.5, 6000, 8))
 _UPRIGHT_ROUNDS = ((8, 1.0, 1000, 6), (4, 0.7, 2500, 6), (2, 0.5, 6000, 8))
 DETAIL = 0.25
 """The share of the search's voxel at which edges are the anatomy's detail, and not just its outline."""
-_PLAIN_OUTLINE, _PLAIN_DETAIL, _MOSTLY = 0.3, 0.2, 0.6
-_TURNED_SHARE = 0.7
-"""Turned back to front or upside down, real scans keep up to half of the credibility of their detail."""
+_MOSTLY = 0.6
+_PLAIN = np.array([(0.47, 0.33, 0.7), (0.3, 0.2, 0.33)])
+"""Either will do: the least credibility of the outline and of the detail, and the most of the latter that is kept after
+a half turn. A round head keeps about half, and reaches 0.37 and 0.28 in a wrong pose. A trunk keeps almost none."""
 _UPRIGHT_DEGREES = 35
 _UPRIGHT_BONUS, _HEADER_BONUS = 1.15, 1.05
 """Headers are usually right about orientation and often about position, so such poses win a near tie."""
@@ -87,15 +88,16 @@ class Search:
     def _is_plainly_right(self, poses: Array) -> bool:
         """Whether the detail matches, and clearly less so after any half turn, which a symmetric head would survive."""
         best, fixed = poses[:1], self.scans[0]
-        if self.overlap(best[0]) < _MOSTLY or self.credibility(best)[0] < _PLAIN_OUTLINE:
+        if self.overlap(best[0]) < _MOSTLY or (outline := self.credibility(best)[0]) < _PLAIN[:, 0].min():
             return False
-        if (detail := self.credibility(best, DETAIL)[0]) < _PLAIN_DETAIL:
+        detail = self.credibility(best, DETAIL)[0]
+        if not len(shares := _PLAIN[(_PLAIN[:, :2] <= (outline, detail)).all(1), 2]):
             return False
         points = map_points(np.linalg.inv(best[0]), self.probe.anatomy_points) if self.swapped else fixed.anatomy_points
         axes = np.concatenate([np.linalg.eigh(np.cov(points.T))[1].T, fixed.grid.axes.T])
         axes = np.cross(*motions.plane_or_space(fixed.grid))[None] if fixed.grid.is_flat else axes
         turns = np.array([motions.about(2 * np.outer(axis, axis) - np.eye(3), points.mean(0)) for axis in axes])
-        return bool(self.credibility(self.climbed(best @ turns, "rigid"), DETAIL).max() < _TURNED_SHARE * detail)
+        return bool(self.credibility(self.climbed(best @ turns, "rigid"), DETAIL).max() < shares.max() * detail)
 
     def _look(self, may_turn: bool, progress: Progress, is_upright: bool = False) -> Array:
         """With `is_upright`, only at poses that keep about the headers' orientation, which are one in eighty."""
