@@ -16,8 +16,6 @@ from mrfreg.config.settings import Settings
 from mrfreg.errors import InputError
 from mrfreg.evaluation import metrics
 from mrfreg.evaluation.metric_types import Metrics
-from mrfreg.evaluation.pictures import Pictures
-from mrfreg.evaluation.report import Report, scan_digest
 from mrfreg.evaluation.uncertainty import uncertainty
 from mrfreg.evaluation.verdict import Verdict
 from mrfreg.image.grid import Image
@@ -33,7 +31,9 @@ from mrfreg.runtime.parallel import run_slabs
 from mrfreg.transforms.resample import resample_volume
 from mrfreg.transforms.transform import Transform
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # a run that needs none of these does not wait for them
+    from mrfreg.evaluation.pictures import Pictures
+    from mrfreg.evaluation.report import Report
     from mrfreg.io.dicom.stacks import Stack
 
 
@@ -111,11 +111,15 @@ class Result:
         today = date.today().isoformat() if signer else ""
         return replace(self, verdict=Verdict(accepted, comment, signer, intended_use, level, today))
 
-    def pictures(self) -> Pictures:
+    def pictures(self) -> "Pictures":
+        from mrfreg.evaluation.pictures import Pictures
+
         headers = Transform(header_pose(*(scan.grid for scan in self.scans)))
         return Pictures(self.images, self.scans, self.mapping, headers, self.checks.structures)
 
-    def report(self) -> Report:
+    def report(self) -> "Report":
+        from mrfreg.evaluation.report import Report, scan_digest
+
         digests = [scan_digest(image) for image in self.images]
         return Report(
             self.mapping.digest(), self.doubts, self.figures, self.settings, self.verdict, digests, self.identity

@@ -18,6 +18,7 @@ from mrfreg.image.box_filter import box_mean, grown
 from mrfreg.image.grid import Grid, map_points
 from mrfreg.image.scan import Scan
 from mrfreg.runtime.arrays import Array
+from mrfreg.runtime.parallel import run_slabs
 
 _MOST_VOXELS = 1_000_000
 _LEAST_BLANK = 0.02
@@ -79,22 +80,27 @@ def _masked(scan: Scan, blank: _Blank | None, other: _Blank | None) -> Scan | No
     if blank.is_grey or (blank.is_cut and is_alone):
         kept = _clear_of(blank, scan)
         present = kept if present is None else present & kept
-    if present is None or present.mean() < _LEAST_BLANK:
+    if present is None or np.count_nonzero(present) < _LEAST_BLANK * present.size:
         return None
     present = present if scan.present is None else scan.present & present
-    return Scan(scan.grid, scan.values * present, present, scan.mask)
+    values = np.empty_like(scan.values)
+    run_slabs(lambda a, b: np.multiply(scan.values[a:b], present[a:b], out=values[a:b]), len(values))
+    return Scan(scan.grid, values, present, scan.mask)
 
 
 def _clear_of(blank: _Blank, scan: Scan) -> Array:
     """The voxels that lie more than two from the blank. A dark pocket, such as a brain's ventricle, is anatomy."""
     one = scan.grid.non_singleton_axes.astype(int)
-    is_blank = ~grown(scan.values != np.float32(blank.value), one)
-    if not blank.is_grey:
-        pockets = grown(components.pockets(is_blank[tuple(slice(None, None, n) for n in blank.step)]), one)
+    is_data = grown(scan.values != np.float32(blank.value), one)
+    if (
+        not blank.is_grey
+        and (pockets := components.pockets(~is_data[tuple(slice(None, None, n) for n in blank.step)])).any()
+    ):
+        pockets = grown(pockets, one)
         for axis in (2, 1, 0):
-            pockets = pockets.take(np.arange(is_blank.shape[axis]) // blank.step[axis], axis)
-        is_blank &= ~pockets
-    return ~grown(is_blank if scan.present is None else is_blank & scan.present, 3 * one)
+            pockets = pockets.take(np.arange(is_data.shape[axis]) // blank.step[axis], axis)
+        is_data |= pockets
+    return ~grown(~is_data if scan.present is None else scan.present & ~is_data, 3 * one)
 
 
 def _blank_of(scan: Scan) -> _Blank | None:
@@ -110,7 +116,7 @@ def _blank_of(scan: Scan) -> _Blank | None:
     found, counts = np.unique(rim, return_counts=True)
     differs = values != (value := found[counts.argmax()])
     core = ~grown(differs, one) & present
-    if core.mean() < _LEAST_BLANK:
+    if np.count_nonzero(core) < _LEAST_BLANK * core.size:
         return None
     is_blank = grown(core, one) | ~present
     data, along = values[~is_blank], np.moveaxis(values, int(np.argmax(values.shape)), 0)

@@ -11,6 +11,7 @@ from mrfreg.image.grid import Grid, Image, map_points
 from mrfreg.image.intensity import CEILING
 from mrfreg.image.separable import Separable, gaussian_matrix
 from mrfreg.runtime.arrays import Array
+from mrfreg.runtime.jit import kernel
 from mrfreg.runtime.parallel import run_slabs
 
 _KEPT_LEVELS = 8
@@ -116,9 +117,14 @@ class Scan:
         return Image(near & level.usable if (near & level.usable).any() else level.usable, level.grid)
 
     @cached_property
+    def anatomy_voxels(self) -> Array:
+        """The indices (n, 3) at which the anatomy's map is True."""
+        return np.argwhere(self.anatomy.values)
+
+    @cached_property
     def anatomy_points(self) -> Array:
         """The world positions (n, 3) of the anatomy's voxels."""
-        return map_points(self.anatomy.grid.matrix, np.argwhere(self.anatomy.values))
+        return map_points(self.anatomy.grid.matrix, self.anatomy_voxels)
 
     @cached_property
     def anatomy_box(self) -> Grid:
@@ -145,15 +151,19 @@ class Scan:
 
 def _fill_gaps(values: Array, share: Array, radii: list[int]) -> None:
     """Gaps take the values around them, or their rim would pass for an edge. `share` is how much of each is present."""
-    sums, shares = box_mean(values, radii), box_mean(share, radii)
+    planes = (
+        array.reshape(len(values), -1) for array in (values, share, box_mean(values, radii), box_mean(share, radii))
+    )
+    run_slabs(_divide, len(values), *planes)
 
-    def fill(start: int, stop: int) -> None:
-        for z in range(start, stop):
-            is_gap = share[z] <= 0.2
-            ratios = np.where(is_gap, sums[z], values[z]) / np.maximum(np.where(is_gap, shares[z], share[z]), 1e-6)
-            np.clip(ratios, 0, CEILING, out=values[z])
 
-    run_slabs(fill, len(values))
+@kernel
+def _divide(start: int, stop: int, values: Array, share: Array, sums: Array, shares: Array) -> None:
+    for z in range(start, stop):
+        for n in range(values.shape[1]):
+            own, around = (values[z, n], share[z, n]), (sums[z, n], shares[z, n])
+            total, weight = own if own[1] > np.float32(0.2) else around
+            values[z, n] = min(max(total / max(weight, np.float32(1e-6)), np.float32(0)), np.float32(CEILING))
 
 
 def _shrinking(source: Grid, target: Grid, voxel_mm: Array | float) -> Separable:

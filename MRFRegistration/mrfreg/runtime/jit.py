@@ -64,6 +64,7 @@ def prepare() -> None:
     def try_to_start() -> None:
         with suppress(Exception):  # the first kernel will meet the same error, and report it
             start_runtime()
+            import_module("numba.np.arrayobj")  # which a kernel that makes an array asks for when it is loaded
 
     threading.Thread(target=try_to_start, name="mrfreg").start()
 

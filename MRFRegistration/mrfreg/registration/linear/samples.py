@@ -23,8 +23,7 @@ def bulk_ratio(first: Scan, second: Scan) -> float:
 
 def scatter(scan: Scan, count: int) -> Array:
     """World points (count, 3) spread evenly over the anatomy, the same on every run, and in order of storage."""
-    random, grid = np.random.default_rng(0), scan.anatomy.grid
-    voxels = np.argwhere(scan.anatomy.values)
+    random, grid, voxels = np.random.default_rng(0), scan.anatomy.grid, scan.anatomy_voxels
     chosen = voxels[((np.arange(count) + random.random(count)) * len(voxels) / count).astype(int)]
     index = np.clip(chosen + random.uniform(-0.5, 0.5, (count, 3)), 0, np.array(grid.shape) - 1)
     return map_points(grid.matrix, index)
