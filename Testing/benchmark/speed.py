@@ -78,7 +78,7 @@ def tweak(folder, names, runs):
 
 
 def _timed_change(user, stiffness):
-    from adapter import application
+    import host
 
     shown, display = [], user.panel.context.display
     display.preview = lambda transform: (
@@ -87,7 +87,7 @@ def _timed_change(user, stiffness):
     )
     began = time.perf_counter()
     user.set("stiffness", stiffness)
-    application.run_until(lambda: user.ui.cancel.enabled)
+    host.run_until(lambda: user.ui.cancel.enabled)
     user.wait()
     finished = time.perf_counter()
     pages = int(Path(f"/proc/{user.worker.process_id}/statm").read_text().split()[1])

@@ -16,7 +16,7 @@ from MRFRegistrationLib.client import Call, Worker
 from MRFRegistrationLib.panel.display import Display
 from MRFRegistrationLib.panel.state import State
 
-_REDRAW_MS = 50
+_REDRAW_MS = 250
 _WARNING = "QLabel { color: #7a1410; background: #fdecea; padding: 4px }"
 
 
@@ -85,6 +85,7 @@ class Context:
         """Runs a job in place of the one in flight.
 
         `progress` gets every event and must be quick. `redraw` follows a burst of them, so a slow screen skips some.
+        A preview is drawn without that wait.
         """
         if not dependencies.are_present():
             raise InputError(_("The engine's packages are not installed yet: press Apply to install them."))
@@ -101,8 +102,8 @@ class Context:
 
             progress(event)
             self._show_progress = show_progress
-            if not self._redraw.active:
-                self._redraw.start(_REDRAW_MS)
+            if event.preview or not self._redraw.active:
+                self._redraw.start(0 if event.preview else _REDRAW_MS)
 
         def finish(reply: Reply) -> None:
             self.call = None

@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 
 from mrfreg.image import components
-from mrfreg.image.box_filter import box_mean, grown
+from mrfreg.image.box_filter import box_maximum, box_mean, grown
 from mrfreg.image.separable import Separable
 
 SHAPES = [(7, 20, 23), (1, 20, 23), (9, 1, 12), (9, 12, 1), (2, 3, 70)]
@@ -45,3 +45,11 @@ def test_components_are_those_that_scipy_finds(shape, share):
     assert components.boxes(found, [0, 0, 0]) == ndimage.find_objects(expected)
     filled = ndimage.binary_fill_holes(np.squeeze(~marked)).reshape(shape)
     assert np.array_equal(components.pockets(marked), filled & marked)
+
+
+@pytest.mark.parametrize("radii", [(0, 0, 0), (1, 2, 3), (7, 0, 30)])
+def test_growing_is_a_maximum_over_the_box(radii):
+    values = np.random.default_rng(0).random((6, 11, 21), np.float32)
+    expected = ndimage.maximum_filter(values, 2 * np.array(radii) + 1)
+    assert np.array_equal(box_maximum(values, radii), expected)
+    assert np.array_equal(grown(values > 0.995, radii), expected > 0.995)
