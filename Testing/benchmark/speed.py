@@ -69,11 +69,10 @@ def tweak(folder, names, runs):
             user.ui.live.checked = True
             rows = np.array([_timed_change(user, 1 + (number + 1) / 10) for number in range(runs)])
             user.widget.cleanup()
-        preview, finished = np.median(rows[:, :2], 0)
+        preview, finished = np.median(rows, 0)
         print(
             f"{case['name']}: preview {preview:.2f} s, finished {finished:.1f} s, which is "
-            f"{finished / fresh:.2f} of a fresh command-line run ({fresh:.1f} s); "
-            f"the worker held {rows[min(2, runs - 1), 2]:.2f} GB early on and {rows[-1, 2]:.2f} GB at the end"
+            f"{finished / fresh:.2f} of a fresh command-line run ({fresh:.1f} s)"
         )
 
 
@@ -89,9 +88,7 @@ def _timed_change(user, stiffness):
     user.set("stiffness", stiffness)
     host.run_until(lambda: user.ui.cancel.enabled)
     user.wait()
-    finished = time.perf_counter()
-    pages = int(Path(f"/proc/{user.worker.process_id}/statm").read_text().split()[1])
-    return shown[0] - began, finished - began, pages * 4096 / 1e9
+    return shown[0] - began, time.perf_counter() - began
 
 
 @click.command()

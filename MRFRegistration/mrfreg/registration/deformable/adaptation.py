@@ -29,10 +29,12 @@ _LUCK, _LEAST_GAIN = 0.005, 0.002
 _AFTER_LARGE_MOTION = 0.15
 """The share of its weight that the second measure then keeps."""
 _SLID = 0.78
+"""The share of its smoothness that the labelling keeps where an organ has slid."""
 _EDGE_WEIGHT = 0.5
 _TWO_CONTRASTS = 5.0
 """The stiffness between two subjects in two contrasts."""
 _MOST_COARSER = 1.2
+"""A grid coarser still would lose the outline of the lungs."""
 _FEW_CELLS = 100
 """Luck averages out over many control cells. With this few, it is taken to be twice as much."""
 

@@ -35,7 +35,7 @@ class Pair:
     held: Image | None = None
     """On the same grid, it multiplies the stiffness."""
     first_costs: dict[object, Array] = field(default_factory=dict)
-    """The label costs before any deformation, as the survey last found them. The labelling often asks for the same."""
+    """The label costs before any deformation, as the survey found them. The labelling often asks for the same."""
 
     @cached_property
     def region(self) -> Grid:

@@ -62,7 +62,9 @@ def align(
         return search.ranked(np.array([first, refined(starts[0], edges), *raced(starts[1:_MOST_STARTS], edges)]))
     is_rival = (merit[1:] > NEAR_TIE * merit[1]) & (search.apart_mm(starts, first) > search.voxel_mm)
     poses = search.ranked(np.array([first, *raced(starts[is_rival][: _MOST_STARTS - 1], entropy)]))
-    second = refined(poses[0], replace(edges, reach_mm=settings.reach_mm, levels=min(settings.levels, 2)))
+    # On one level alone: the pose is near already, and on a blurrier level the edges of a PET scan lead it astray.
+    nearby = replace(edges, levels=1, reach_mm=settings.reach_mm / 2, reach_degrees=settings.reach_degrees / 2)
+    second = refined(poses[0], nearby)
     if search.apart_mm(second, poses[0]) < 1.5 * search.voxel_mm:
         poses[0] = _halfway(poses[0], second)
     return poses
