@@ -73,9 +73,7 @@ def standardised(values: Array, model: Array, used: Array) -> Array:
     if not used.any():
         return values
     in_scan, in_model = values[used], model[used]
-    return np.asarray(
-        (values - in_scan.mean()) * (in_model.std() / max(in_scan.std(), np.float32(1e-6))) + in_model.mean()
-    )
+    return np.asarray((values - in_scan.mean()) * (in_model.std() / max(float(in_scan.std()), 1e-6)) + in_model.mean())
 
 
 def agreement(template: Scan, values: Array, weight: Array) -> float:

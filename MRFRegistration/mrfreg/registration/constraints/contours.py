@@ -99,7 +99,8 @@ class Contours:
         return Contours([ContourPair(pair.name, pair.moving, pair.fixed) for pair in self.pairs])
 
     def pose_costs(self, matrices: Array, weight: float) -> Array:
-        poses, total = matrices.reshape(-1, 4, 4), 0
+        poses = matrices.reshape(-1, 4, 4)
+        total = np.zeros(len(poses))
         for fixed, moving in self.surfaces:
             total += _rounded(moving.at(fixed.points[:500], poses)).mean(1)
             total += _rounded(fixed.at(moving.points[:500], np.linalg.inv(poses))).mean(1)
