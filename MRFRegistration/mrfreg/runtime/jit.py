@@ -9,6 +9,7 @@ Importing numba takes a tenth of a short run. So nothing is handed to it until a
 `prepare` lets it load while the scans are being read.
 """
 
+import concurrent.futures.thread  # noqa: F401  numba needs it, and it cannot be imported once the main thread has ended
 import os
 import threading
 from collections.abc import Callable
@@ -66,7 +67,8 @@ def prepare() -> None:
             start_runtime()
             import_module("numba.np.arrayobj")  # which a kernel that makes an array asks for when it is loaded
 
-    threading.Thread(target=try_to_start, name="mrfreg").start()
+    with suppress(RuntimeError):  # some releases of Python 3.12 start no thread once the main one has ended
+        threading.Thread(target=try_to_start, name="mrfreg").start()
 
 
 @cache
