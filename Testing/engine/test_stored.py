@@ -49,7 +49,7 @@ def test_a_prior_guides_as_it_did():
         "scans/0.nrrd", "scans/3.nrrd", "preset.json", prior="prior.npz", initial=start, settings=settings
     )
     assert result.to_moving(POINTS) == pytest.approx(np.array(EXPECTED["with_prior"]), abs=0.5)
-    assert result.figures["guided_by"] == ["a learned prior"]
+    assert result.figures["guided_by"] == ["a start", "a learned prior"]
 
 
 def test_a_group_keeps_its_members_and_takes_another():

@@ -7,6 +7,7 @@ Work is cut into slabs and no output depends on where the cuts lie, so results a
 import os
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from queue import SimpleQueue
 from threading import Lock, Thread
 from typing import Any
@@ -73,11 +74,11 @@ class _ThreadPool:
         self._tasks, self._size, self._growing = SimpleQueue[Callable[[], None]](), 0, Lock()
 
     def submit(self, task: Callable[[], None], copies: int) -> None:
-        with self._growing:
+        with self._growing, suppress(RuntimeError):  # early Python 3.12 starts no thread once the main one has ended
             while self._size < copies:
                 Thread(target=self._serve, name="mrfreg", daemon=True).start()
                 self._size += 1
-        for _ in range(copies):
+        for _ in range(min(copies, self._size)):
             self._tasks.put(task)
 
     def _serve(self) -> None:
