@@ -27,9 +27,8 @@ def self_test():
 
 def whole_suite(root, arguments):
     """pytest goes into a folder of the clone. The tests import the engine, and so need its private packages too."""
-    from MRFRegistrationLib import dependencies, scripting
+    from MRFRegistrationLib import dependencies
 
-    scripting.install()
     tools = root / ".venv" / "slicer"
     if not tools.exists():
         subprocess.run([sys.executable, "-m", "pip", "install", "--quiet", "--target", tools, "pytest"], check=True)
@@ -46,6 +45,9 @@ def main():
     with open(task["report"], "w", buffering=1, encoding="utf-8") as report, contextlib.redirect_stdout(report):
         print(f"Slicer {slicer.app.applicationVersion}, Qt {qt.qVersion()}, Python {sys.version.split()[0]}")
         try:
+            from MRFRegistrationLib import scripting
+
+            scripting.install()  # in testing mode, Slicer answers no to the question that a first Apply asks
             has_passed = self_test() if task["pytest"] is None else whole_suite(Path(task["root"]), task["pytest"])
         except Exception:
             print(traceback.format_exc())
