@@ -208,6 +208,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/radiographs/geometry_file.py
   mrfreg/radiographs/projection.py
   mrfreg/registration/__init__.py
+  mrfreg/registration/compiling.py
   mrfreg/registration/constraints/__init__.py
   mrfreg/registration/constraints/contours.py
   mrfreg/registration/constraints/landmarks.py

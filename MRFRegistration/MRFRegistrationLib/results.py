@@ -46,7 +46,6 @@ def store(selection: Selection, transform: PlainTransform, outputs: protocol.Out
     transforms.fill(selection.transform, transform)
     if selection.field is not None and outputs.field:
         volumes.fill_field(selection.field, outputs.field)
-        selection.field.CreateDefaultDisplayNodes()
     if selection.warped is not None and outputs.warped:
         volumes.fill(selection.warped, _resampled_once(selection.moving, outputs.warped, selection, inverse=False))
         volumes.look_like(selection.warped, selection.moving)

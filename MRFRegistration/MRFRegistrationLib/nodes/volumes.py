@@ -117,6 +117,10 @@ def fill_field(node: Node, field: Image) -> None:
     node.SetVoxelVectorType(slicer.vtkMRMLVolumeNode.VoxelVectorTypeSpatial)
     for component in (0, 1):
         np.negative(field.values[..., component], out=field.values[..., component])
+    node.CreateDefaultDisplayNodes()
+    node.GetDisplayNode().SetAutoWindowLevel(0)  # its histogram would stall the window after every run
+    most_mm = float(np.abs(field.values[::4, ::4, ::4]).max(initial=1))
+    node.GetDisplayNode().SetWindowLevelMinMax(-most_mm, most_mm)
     fill(node, field)
 
 

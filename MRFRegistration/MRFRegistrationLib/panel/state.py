@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import fields
+from functools import lru_cache
 from typing import Any
 
 from mrfreg.config import presets
@@ -65,12 +66,11 @@ class State:
     def settings(self) -> Settings:
         if self.storage.GetParameter("format_version") not in ("", FORMAT_VERSION):
             raise InputError(NEWER_SCENE)
-        text = self.storage.GetParameter("settings")
-        return presets.from_stored(json.loads(text)) if text else presets.load(self["preset"])
+        return _settings(self.storage.GetParameter("settings"), self["preset"])
 
     @settings.setter
     def settings(self, settings: Settings) -> None:
-        self["preset"] = next((name for name in presets.NAMES if presets.load(name) == settings), self["preset"])
+        self["preset"] = next((name for name in presets.NAMES if _settings("", name) == settings), self["preset"])
         self.storage.SetParameter("settings", json.dumps(json.loads(presets.as_text(settings))))
 
     @property
@@ -88,3 +88,9 @@ class State:
             if node in known or (known[0] is not None and segments.drawn_on(node) == known[0]):
                 return role
         return None
+
+
+@lru_cache
+def _settings(text: str, preset: str) -> Settings:
+    """Every section asks for them at each refresh."""
+    return presets.from_stored(json.loads(text)) if text else presets.load(preset)

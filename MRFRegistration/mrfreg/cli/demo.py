@@ -15,13 +15,14 @@ def demo(output: Path) -> int:
     """Register a synthetic head's MR to its CT, and measure the error against the known warp."""
     from mrfreg.io import images, itk_objects, points
     from mrfreg.phantom import demo_pair
+    from mrfreg.registration.compiling import compiling_ahead
 
     destination.check_results(output, _EXTRAS, [])
     outputs.plan(output, outputs.DEFAULT, [], is_dicom=(False, False))
-    click.echo("Making a head phantom as CT and as MR. The first run also compiles the engine, for about 20 s.")
+    click.echo("Making a head phantom as CT and as MR. The first run also compiles the engine, for about 15 s.")
     *pair, head = demo_pair()
     scans, landmarks = [itk_objects.to_itk_image(image.values, image.grid) for image in pair], head.landmarks()
-    with progress_bar() as listener:
+    with progress_bar() as listener, compiling_ahead():
         registered = mrfreg.register(*scans, progress=listener)
     result = mrfreg.evaluate(scans[0], scans[1], registered, fixed_points=landmarks[0], moving_points=landmarks[1])
     written = result.save(output)

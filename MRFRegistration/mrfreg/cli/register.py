@@ -42,9 +42,11 @@ from mrfreg.runtime.threads import using_threads
 @options.identify
 def register(output: Path, write: str, **given: Any) -> int:
     """Align MOVING to FIXED."""
+    from mrfreg.registration.compiling import compiling_ahead
+
     may_be_dicom = [not given[role].is_file() or is_dicom(given[role]) for role in ("fixed", "moving")]
     outputs.plan(output, write, [value for value in given.values() if isinstance(value, Path)], may_be_dicom)
-    with progress_bar() as listener, using_threads(given["threads"]):
+    with progress_bar() as listener, using_threads(given["threads"]), compiling_ahead():
         result = mrfreg.register(progress=listener, **given)
         written = result.save(output, write)
     return conclude(written, result.doubts)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mrfreg.evaluation.metric_types import Region
+from mrfreg.image import components
 from mrfreg.image.box_filter import box_mean
 from mrfreg.image.field_of_view import mask_blank_background
 from mrfreg.image.grid import Grid, Image, map_points
@@ -74,20 +75,18 @@ def _disagreement_mm(both: Comparison) -> Array:
 
 
 def _regions(kind: str, excess: Array, both: Comparison) -> Iterator[Region]:
-    from scipy import ndimage
-
-    wide = both.grid.non_singleton_axes
-    voxel = float(both.grid.spacing_mm[wide].prod())
-    for index in ndimage.value_indices(ndimage.label(excess > 1)[0], ignore_value=0).values():
-        if (size := len(index[0]) * voxel) >= _LEAST_VOXELS * both.voxel_mm ** wide.sum():
-            side_mm = size ** (1 / wide.sum())
-            yield Region(
-                centre_lps_mm=_centre(np.transpose(index), excess[index], both.grid).round(1).tolist(),
-                size_mm=round(float(side_mm), 1),
-                kind=kind,
-                reason=REASONS[kind],
-                severity=round(float(side_mm * excess[index].mean()), 1),
-            )
+    wide, voxels = both.grid.non_singleton_axes, np.flatnonzero(is_over := excess > 1)
+    parts = components.numbered(is_over).reshape(-1)[voxels]
+    sizes = np.bincount(parts) * float(both.grid.spacing_mm[wide].prod())
+    for number in np.flatnonzero(sizes >= _LEAST_VOXELS * both.voxel_mm ** wide.sum()):
+        index, side_mm = np.unravel_index(voxels[parts == number], excess.shape), sizes[number] ** (1 / wide.sum())
+        yield Region(
+            centre_lps_mm=_centre(np.transpose(index), excess[index], both.grid).round(1).tolist(),
+            size_mm=round(float(side_mm), 1),
+            kind=kind,
+            reason=REASONS[kind],
+            severity=round(float(side_mm * excess[index].mean()), 1),
+        )
 
 
 def _centre(index: Array, weights: Array, grid: Grid) -> Array:

@@ -67,8 +67,17 @@ class Grid:
 
     def contains(self, points: Array) -> Array:
         """Whether each world point (n, 3) lies in a voxel."""
-        shape = np.array(self.shape)
-        return np.asarray((np.abs(map_points(self.inverse, points) - (shape - 1) / 2) <= shape / 2).all(-1))
+        z, y, x = (
+            np.abs(index - (count - 1) / 2) <= count / 2
+            for index, count in zip(self._indices(points), self.shape, strict=True)
+        )
+        return np.asarray(z & y & x)
+
+    def _indices(self, points: Array) -> Array:
+        """Of world points (..., 3), as (3, ...). numpy is ten times as slow along a last axis of three."""
+        inverse = self.inverse
+        index = np.ascontiguousarray(np.moveaxis(points @ inverse[:3, :3].T, -1, 0))
+        return np.asarray((index.T + inverse[:3, 3]).T)
 
     def points(self) -> Array:
         """The world position of every voxel, (*shape, 3)."""
@@ -97,11 +106,11 @@ class Grid:
 
     def around(self, points: Array, margin_mm: float) -> "Grid":
         """The part of this grid that holds the world points (n, 3), with a margin."""
-        index, margin = map_points(self.inverse, points), margin_mm / self.spacing_mm
+        index, margin = self._indices(points), margin_mm / self.spacing_mm
         last = np.array(self.shape) - 1
-        first = np.clip(np.floor(index.min(0) - margin), 0, last - self.non_singleton_axes)
+        first = np.clip(np.floor(index.min(1) - margin), 0, last - self.non_singleton_axes)
         return self.window(
-            first, np.clip(np.ceil(index.max(0) + margin), first + self.non_singleton_axes, last) - first + 1
+            first, np.clip(np.ceil(index.max(1) + margin), first + self.non_singleton_axes, last) - first + 1
         )
 
     def covering(self, points: Array, margin: int = 0) -> "Grid":

@@ -127,6 +127,11 @@ class Scan:
         return map_points(self.anatomy.grid.matrix, self.anatomy_voxels)
 
     @cached_property
+    def radius_mm(self) -> float:
+        """The anatomy's root mean square distance from its middle."""
+        return max(float(np.sqrt(self.anatomy_points.var(0).sum())), self.size_mm / 50)
+
+    @cached_property
     def anatomy_box(self) -> Grid:
         return self.grid.around(self.anatomy_points, 0)
 

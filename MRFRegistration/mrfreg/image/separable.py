@@ -146,10 +146,12 @@ def _mix_columns(start: int, stop: int, size: int, first: Array, weights: Array,
 def gaussian_matrix(positions: Array, count: int, sigma: float) -> Array:
     """Smooths `count` voxels by `sigma` voxels, then interpolates them linearly at `positions`."""
     positions = np.clip(positions, 0, count - 1)
-    below = np.floor(positions)
-    matrix = np.zeros((len(positions), count))
+    below, reach = np.floor(positions), min(int(3 * sigma), count)
+    distance = np.abs(offsets := np.arange(-reach, reach + 1)) / max(sigma, 1e-3)
+    bell, rows = np.exp(-0.5 * distance**2) * (distance < 3), np.arange(len(positions))[:, None]
+    matrix = np.zeros((len(positions), count + 2 * reach))
     for centre, share in ((below, 1 - positions + below), (np.minimum(below + 1, count - 1), positions - below)):
-        distance = np.abs(centre[:, None] - np.arange(count)) / max(sigma, 1e-3)
-        bell = np.exp(-0.5 * np.minimum(distance, 3) ** 2) * (distance < 3)
-        matrix += share[:, None] * bell / bell.sum(1, keepdims=True)
-    return matrix
+        columns = centre.astype(int)[:, None] + offsets
+        weights = bell * ((columns >= 0) & (columns < count))
+        matrix[rows, columns + reach] += share[:, None] * weights / weights.sum(1, keepdims=True)
+    return matrix[:, reach : reach + count]

@@ -27,6 +27,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _handing_over = threading.Lock()
+at_first_miss: list[Callable[[], None]] = []
+"""Each is called once, when a kernel is first found missing from the cache."""
 
 
 def kernel(function: Function) -> Function:
@@ -129,7 +131,13 @@ def _load(stored: Any, signature: Any, context: Any) -> Any:
     """Numba would first import all that it can compile, which takes a quarter of a second. Running needs none of it."""
     start_runtime()
     with stored._guard_against_spurious_io_errors():
-        return stored._load_overload(signature, context)
+        loaded = stored._load_overload(signature, context)
+        # Two processes that save one kernel at the same moment can leave it under the other's argument types.
+        if loaded and loaded.signature.args == signature:
+            return loaded
+    while at_first_miss:
+        at_first_miss.pop()()
+    return None
 
 
 @cache

@@ -62,43 +62,55 @@ def _mix(rows: Array, first: int, weights: Array, total: Array) -> None:
             total[x] += weight * row[x]
 
 
+@helper
+def _along_x(sheets: Array, row: int, first: Array, weights: Array, spread: Array) -> None:
+    """Fills one row of control points in `spread` (component, derivative, row, x), at the voxels' x."""
+    for component in range(3):
+        values, slopes = sheets[0, component, row], sheets[1, component, row]
+        for x in range(len(first)):
+            by_z = level = by_x = np.float32(0)
+            tap, node = np.uint64(0), np.uint64(first[x])
+            while tap < np.uint64(weights.shape[2]):
+                by_z, level = by_z + weights[0, x, tap] * slopes[node], level + weights[0, x, tap] * values[node]
+                by_x += weights[1, x, tap] * values[node]
+                tap, node = tap + np.uint64(1), node + np.uint64(1)
+            spread[component, 0, row, x], spread[component, 1, row, x], spread[component, 2, row, x] = by_z, level, by_x
+
+
 @kernel
 def _determinants(
     start: int, stop: int, coefficients: Array, first: tuple[Array, ...], weights: tuple[Array, ...],
     nearest: tuple[Array, ...], wanted: Array, wanted_rows: Array, folded: Array, out: Array,
 ) -> None:  # fmt: skip
-    _, depth, height, width = coefficients.shape
+    """Only the pass along x does not vectorise, so it comes before the pass along y, while the rows are few."""
+    (_, depth, height, width), count = coefficients.shape, len(first[2])
     stacks, planes = coefficients.reshape(3, depth, -1), np.empty((2, 3, height * width), np.float32)
-    sheets, rows = planes.reshape(2, 3, height, width), np.empty((3, 3, width), np.float32)
-    first_x, weights_x, nearest_x = first[2], weights[2], nearest[2]
+    sheets, spread = planes.reshape(2, 3, height, width), np.empty((3, 3, height, count), np.float32)
+    rows, values, nearest_x = np.empty((3, 3, count), np.float32), np.empty(count, np.float32), nearest[2]
     for z in range(start, stop):
-        is_wanted = False
+        is_wanted, is_spread = False, np.zeros(height, np.uint8)
         for y in range(height):
             is_wanted |= wanted_rows[nearest[0][z], y]
         for part in range(6 * is_wanted):
             order, component = divmod(part, 3)
             _mix(stacks[component], first[0][z], weights[0][order, z], planes[order, component])
         for y in range(len(first[1])):
-            wanted_row, folded_row = wanted[nearest[0][z], nearest[1][y]], folded[nearest[0][z], nearest[1][y]]
             if not wanted_rows[nearest[0][z], nearest[1][y]]:
                 continue
+            for row in range(first[1][y], first[1][y] + weights[1].shape[2]):
+                if not is_spread[row]:
+                    _along_x(sheets, row, first[2], weights[2], spread)
+                    is_spread[row] = 1
             for part in range(9):
                 by, component = divmod(part, 3)
-                _mix(sheets[int(by == 0), component], first[1][y], weights[1][int(by == 1), y], rows[component, by])
-            for x in range(len(first_x)):
-                if not wanted_row[nearest_x[x]]:
-                    continue
-                zz = yy = xx = np.float32(1)
-                zy = zx = yz = yx = xz = xy = np.float32(0)
-                tap, node = np.uint64(0), np.uint64(first_x[x])
-                while tap < np.uint64(weights_x.shape[2]):
-                    w, d = weights_x[0, x, tap], weights_x[1, x, tap]
-                    zz, zy, zx = zz + w * rows[0, 0, node], zy + w * rows[0, 1, node], zx + d * rows[0, 2, node]
-                    yz, yy, yx = yz + w * rows[1, 0, node], yy + w * rows[1, 1, node], yx + d * rows[1, 2, node]
-                    xz, xy, xx = xz + w * rows[2, 0, node], xy + w * rows[2, 1, node], xx + d * rows[2, 2, node]
-                    tap, node = tap + np.uint64(1), node + np.uint64(1)
-                value = zz * (yy * xx - yx * xy) - zy * (yz * xx - yx * xz) + zx * (yz * xy - yy * xz)
-                if value < LEAST_DETERMINANT:
-                    folded_row[nearest_x[x]] = True
-                if out.size:
-                    out[z, y, x] = value
+                _mix(spread[component, by], first[1][y], weights[1][int(by == 1), y], rows[component, by])
+            folds, line = 0, out[z, y] if out.size else values
+            for x in range(count):
+                zz, zy, zx = np.float32(1) + rows[0, 0, x], rows[0, 1, x], rows[0, 2, x]
+                yz, yy, yx = rows[1, 0, x], np.float32(1) + rows[1, 1, x], rows[1, 2, x]
+                xz, xy, xx = rows[2, 0, x], rows[2, 1, x], np.float32(1) + rows[2, 2, x]
+                line[x] = zz * (yy * xx - yx * xy) - zy * (yz * xx - yx * xz) + zx * (yz * xy - yy * xz)
+                folds += line[x] < LEAST_DETERMINANT
+            for x in range(count if folds else 0):
+                if line[x] < LEAST_DETERMINANT and wanted[nearest[0][z], nearest[1][y], nearest_x[x]]:
+                    folded[nearest[0][z], nearest[1][y], nearest_x[x]] = True

@@ -1,4 +1,4 @@
-"""The protocol's messages as JSON, with their images and transforms in .npz files. Loads without numba."""
+"""The protocol's messages as JSON, with their images and transforms in files. Loads without numba."""
 
 import hashlib
 from collections.abc import Callable
@@ -33,10 +33,9 @@ def digest(item: Item) -> str:
 def encode(value: object, folder: Path, name_of: Callable[[Item], str]) -> Json:
     """Each image or transform goes into a file in `folder`, unless that file is already there."""
     if isinstance(value, Item):
-        path = folder / f"{name_of(value)}.npz"
+        path = folder / f"{name_of(value)}.arrays"
         if not path.exists():
-            arrays: dict[str, Any] = _arrays(value)
-            np.savez(path.with_name("partial-" + path.name), **arrays)
+            _write_item(value, path.with_name("partial-" + path.name))
             path.with_name("partial-" + path.name).replace(path)
         return {_FILE: path.name}
     if isinstance(value, Settings):
@@ -71,14 +70,23 @@ def decode(value: Json, read: Callable[[str, str], Item], is_lazy: bool = False,
     return _MESSAGES[str(value[_TYPE])](**parts) if _TYPE in value else parts
 
 
+def _write_item(item: Item, path: Path) -> None:
+    """The arrays' names, and then the arrays. A .npz archive would take twice as long, for its checksums."""
+    arrays = _arrays(item)
+    with path.open("wb") as file:
+        for array in (list(arrays), *arrays.values()):
+            np.save(file, np.ascontiguousarray(array))
+
+
 def read_item(path: Path) -> Item:
-    with np.load(path) as stored:
-        images = {
-            name: Image(values := stored[name], Grid(values.shape[:3], stored[f"{name}_matrix"]))
-            for name in ("image", "coefficients", "field")
-            if name in stored
-        }
-        return images["image"] if "image" in images else PlainTransform(stored["matrix"], **images)
+    with path.open("rb") as file:
+        stored = {name: np.load(file) for name in np.load(file).tolist()}
+    images = {
+        name: Image(stored[name], Grid(stored[name].shape[:3], stored[f"{name}_matrix"]))
+        for name in ("image", "coefficients", "field")
+        if name in stored
+    }
+    return images["image"] if "image" in images else PlainTransform(stored["matrix"], **images)
 
 
 def files_in(value: Json) -> set[str]:

@@ -1,6 +1,7 @@
 """The worker's jobs on a pair of scans."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import numpy as np
 from mrfreg import phantom
 from mrfreg.api.result import Result
 from mrfreg.config import presets
-from mrfreg.errors import InputError
+from mrfreg.errors import InputError, Stopped
 from mrfreg.evaluation import failure_checks, metrics
 from mrfreg.evaluation.structure_matches import LabelMaps, NamedStructure, Structures, as_contours
 from mrfreg.evaluation.views import Views
@@ -26,7 +27,7 @@ from mrfreg.registration.constraints.prior import Prior
 from mrfreg.registration.inputs import Inputs
 from mrfreg.registration.preparation import prepare
 from mrfreg.registration.stage_cache import StageCache
-from mrfreg.runtime.progress import Listener
+from mrfreg.runtime.progress import Listener, Update
 from mrfreg.transforms import output_grids
 from mrfreg.transforms.plain import PlainTransform
 from mrfreg.transforms.resample import resample_volume
@@ -51,6 +52,8 @@ def warm_up(listener: Listener) -> None:
 def register(request: protocol.Register, listener: Listener, cache: StageCache) -> protocol.Registered:
     inputs = _inputs(request.scans, request.guidance, cache)
     outcome = pipeline.register(inputs, request.settings, listener, cache)
+    with suppress(Stopped):  # the views show the result while its figures and the other outputs are made
+        listener(Update(1.0, "Checking the result", transform=outcome.transform))
     checks = replace(
         _checks(request.checks, inputs.guidance, request.guidance, outcome.transform), used=outcome.adapted
     )

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TextIO
 
 from mrfreg.errors import OUT_OF_MEMORY, Cancelled, InputError, Stopped
+from mrfreg.registration.compiling import compiling_ahead
 from mrfreg.registration.stage_cache import StageCache
 from mrfreg.runtime import process
 from mrfreg.runtime.progress import Update, interruptible
@@ -29,9 +30,10 @@ class Server:
 
     def serve(self, requests: TextIO) -> None:
         threading.Thread(target=self._listen, args=(requests,), daemon=True).start()
-        while (job := self._waiting.get()) and not self._is_closing:
-            self._run(*job)
-            self._controls.pop(job[0], None)
+        with compiling_ahead():
+            while (job := self._waiting.get()) and not self._is_closing:
+                self._run(*job)
+                self._controls.pop(job[0], None)
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def _listen(self, requests: TextIO) -> None:

@@ -57,7 +57,7 @@ class Search:
         swapped = fixed.grid.is_flat == moving.grid.is_flat and bulk_ratio(moving, fixed) < 0.999
         probe, target = (moving, fixed) if swapped else (fixed, moving)
         sides = target.anatomy_box.extent_mm[target.grid.non_singleton_axes]
-        voxel_mm = _radius_mm(probe) / (16 if probe.grid.is_flat else 9)
+        voxel_mm = probe.radius_mm / (16 if probe.grid.is_flat else 9)
         return Search(probe, target, swapped, max(voxel_mm, (sides.prod() / _MOST_SHIFTS) ** (1 / len(sides))), headers)
 
     @property
@@ -104,7 +104,7 @@ class Search:
         given, points = self._oriented(self.headers), self.probe.anatomy_points
         directions, model = motions.plane_or_space(self.probe.grid), "rigid" if may_turn else "translation"
         basis = motions.generators(
-            model, directions, points.mean(0), self.voxel_mm, self.voxel_mm / _radius_mm(self.probe)
+            model, directions, points.mean(0), self.voxel_mm, self.voxel_mm / self.probe.radius_mm
         )
         rotations = given[:3, :3] @ _turns(directions, may_turn)
         rotations = rotations[_is_upright(rotations, given)] if is_upright else rotations
@@ -123,7 +123,7 @@ class Search:
     def climbed(self, matrices: Array, model: str, is_near: bool = False) -> Array:
         """The best two of some starts, each refined. If they are near already, the coarse round is left out."""
         poses, centre = self._oriented(matrices), self.probe.anatomy_points.mean(0)
-        turn = self.voxel_mm / _radius_mm(self.probe)
+        turn = self.voxel_mm / self.probe.radius_mm
         basis = motions.generators(model, motions.plane_or_space(self.probe.grid), centre, self.voxel_mm, turn)
         if not is_near:
             poses = _climb(samples := self._samples(1.0, 1000), poses, 0.8 * basis, 6)
@@ -183,10 +183,6 @@ def _is_upright(poses: Array, headers: Array) -> Array:
 
 def _bonus(poses: Array, headers: Array) -> Array:
     return np.where(_is_upright(poses, headers), _UPRIGHT_BONUS, 1.0)
-
-
-def _radius_mm(scan: Scan) -> float:
-    return max(float(np.sqrt(scan.anatomy_points.var(0).sum())), scan.size_mm / 50)
 
 
 def _turns(directions: Array, may_turn: bool) -> Array:
