@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -19,6 +20,7 @@ from mrfreg.config import presets
 from mrfreg.image.grid import Grid, Image, map_points
 from mrfreg.io import markups
 from mrfreg.io.images import read_image
+from MRFRegistrationLib.nodes import transforms
 
 pytestmark = pytest.mark.panel
 TUMOUR_ML = 4 / 3 * np.pi * 13 * 11 * 10 / 1000
@@ -293,6 +295,16 @@ def test_the_views_follow_the_run_and_stop_keeps_the_best_so_far(user):
     user.do("stop_and_keep")
     assert user.error_mm(heads.WARPED) < 5
     assert "stopped early" in user.ui.doubts.text
+
+
+def test_the_views_get_the_finished_alignment_before_its_outputs_are_made(user):
+    user.open_pair(heads.WARPED, "general")
+    events, submit = [], user.worker.submit
+    user.worker.submit = lambda call: submit(replace(call, progress=events.append))
+    user.do("apply")
+    assert events[-1].stage == "Checking the result"
+    transforms.fill(shown := scenes.add("Transform"), events[-1].preview)
+    assert heads.error_mm(scenes.to_moving(shown), heads.WARPED) == user.error_mm(heads.WARPED)
 
 
 def test_cancel_frees_the_panel_at_once_and_changes_nothing(user):

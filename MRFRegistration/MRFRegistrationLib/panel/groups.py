@@ -54,9 +54,10 @@ class Groups:
             offer(getattr(self._ui, key), choices, self._chosen(key))
         for key in _NUMBERS:
             getattr(self._ui, key).value = self._state[key]
+        needed = _TASKS[self._chosen("group_task")][1:]
         for row in _ROWS:
             for name in (f"group_{row}", f"group_{row}_caption"):
-                getattr(self._ui, name).visible = row in _TASKS[self._chosen("group_task")][1:]
+                getattr(self._ui, name).visible = row in needed
         self._ui.save_group_report.visible = bool(self.report_page)
         self._ui.run_group.enabled = self._context.call is None
 

@@ -67,16 +67,19 @@ class Running:
             self._context.worker.submit(Call(protocol.WarmUp()))
 
     def changed(self, always: bool = False) -> None:
-        """The run in flight is out of date. With live updates on, or `always`, another starts once changes settle."""
+        """The run in flight is out of date. With live updates on, or `always`, another starts.
+
+        It starts at once after a lone change, and otherwise when the changes settle, as while a slider is dragged.
+        """
         if self._context.runs_group:
             return
-        is_live = always or self._state["live"]
+        is_live, is_lone = always or self._state["live"], not (self._context.call or self._timer.active)
         if self._context.call:
             self._context.cancel("" if is_live else _("The run was cancelled, because its inputs or settings changed."))
             if not is_live:
                 self._context.display.show_result()
         if is_live:
-            self._timer.start(_SETTLE_MS)
+            self._timer.start(0 if is_lone else _SETTLE_MS)
 
     def apply(self) -> None:
         selection, settings = self._state.selection, self._state.settings

@@ -32,7 +32,8 @@ _BOOT = (
 @contextmanager
 def compiling_ahead() -> Iterator[None]:
     """Only for a process of our own, in which `sys.executable` is a Python. Nothing starts while the cache is whole."""
-    count, processes = min(thread_count() - 1, _MOST_PROCESSES), list[subprocess.Popen[bytes]]()
+    count = min(thread_count() - 1, _MOST_PROCESSES)
+    processes: list[subprocess.Popen[bytes]] = []
 
     def start() -> None:
         environment, nowhere = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}, subprocess.DEVNULL

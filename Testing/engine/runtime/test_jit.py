@@ -34,6 +34,13 @@ def test_a_damaged_cache_is_made_again(run, tmp_path, pattern):
     assert run() == "loaded"
 
 
+def test_a_kernel_that_was_saved_under_other_argument_types_is_made_again(run, tmp_path):
+    assert run("import doubling; doubling.twice(0.5)") == "compiled"
+    for_floats, for_whole_numbers = sorted(tmp_path.rglob("*.nbc"))
+    for_whole_numbers.write_bytes(for_floats.read_bytes())
+    assert (run(), run()) == ("compiled", "loaded")
+
+
 @pytest.mark.parametrize("call", ["mkdir", "replace"])
 def test_a_run_goes_on_where_no_folder_can_be_made_or_no_file_finished(run, tmp_path, call):
     assert run(f"import os\ndef refuse(*_): raise OSError(30, 'Read-only')\nos.{call} = refuse") == "compiled"

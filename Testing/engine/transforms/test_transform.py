@@ -7,7 +7,7 @@ from mrfreg.image.grid import Grid, Image
 from mrfreg.image.sampling import Warp, warp
 from mrfreg.io.itk_objects import from_itk_transform, to_itk_transform
 from mrfreg.phantom import rigid_motion
-from mrfreg.transforms import folding
+from mrfreg.transforms import folding, jacobian_lattice
 from mrfreg.transforms.bspline import BSpline, control_grid
 from mrfreg.transforms.bspline_warp import BSplineWarp
 from mrfreg.transforms.resample import resample_volume
@@ -123,3 +123,13 @@ def test_repair_finds_a_fold_at_any_one_control_point(seed):
     spline.coefficients[:, *random.integers(12, size=3)] = 5 * grid.spacing_mm.max() * random.normal(size=3)
     points = grid.window(0, 3 * np.array(grid.shape) - 2, 1 / 3).points().reshape(-1, 3)
     assert folding.unfolded(spline, grid).determinants_at(points).min() > 0
+
+
+@pytest.mark.parametrize("step", [(1, 1, 1), (-1, -1, -1), (5, -5, 0.3)])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_determinants_on_a_parallel_grid_equal_those_at_its_points(shape, step):
+    whole = awkward_grid(shape)
+    spline, last = random_spline(whole, 6), np.array(whole.shape) - 1
+    grid = whole.window(last * np.less(step, 0), last // np.abs(step) + 1, step)
+    found = jacobian_lattice.determinants(spline.coefficients, spline.grid, grid)
+    assert np.allclose(found.ravel(), spline.determinants_at(grid.points().reshape(-1, 3)), atol=1e-4)

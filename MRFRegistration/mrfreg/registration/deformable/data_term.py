@@ -39,14 +39,17 @@ class DataTerm:
         A label's gain counts only as far as the moving scan has data there. Beyond that data the image is a smear
         of its border, which can match anything better than real anatomy does.
         """
-        if self._pair.trust or vectors.ndim > 2 or spline.coefficients.any():
+        if vectors.ndim > 2 or spline.coefficients.any():
             return self._discounted(spline, vectors, still)
         known, arrays = self._pair.first_costs, (self._pair.matrix, self._grid.matrix, self._cell, vectors)
-        key = self._pair.fixed, self._pair.moving, type(self._measure), self._grid.shape, *(a.tobytes() for a in arrays)
+        scans = self._pair.fixed, self._pair.moving, self._pair.trust
+        key = *scans, type(self._measure), self._grid.shape, *(array.tobytes() for array in arrays)
         if key in known:
             return known[key].copy()
         unary = self._discounted(spline, vectors, still)
-        if not known and unary.size < _MOST_KEPT:
+        if unary.size < _MOST_KEPT:
+            if len(known) > 1:
+                known.popitem()
             known[key] = unary.copy()
         return unary
 

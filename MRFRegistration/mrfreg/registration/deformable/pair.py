@@ -35,7 +35,10 @@ class Pair:
     held: Image | None = None
     """On the same grid, it multiplies the stiffness."""
     first_costs: dict[object, Array] = field(default_factory=dict)
-    """The label costs before any deformation, as the survey found them. The labelling often asks for the same."""
+    """The label costs before any deformation: the survey's, which the labelling may share, and the latest others.
+
+    They do not depend on the stiffness, and so serve again when it changes.
+    """
 
     @cached_property
     def region(self) -> Grid:
