@@ -53,7 +53,7 @@ def first_run(folder, names):
 @click.argument("names", nargs=-1)
 @click.option("--runs", default=3, show_default=True, help="Changes of stiffness, after the first run.")
 def tweak(folder, names, runs):
-    """From a change of stiffness in the panel to its first preview and its result. Needs the `test` extra and Linux."""
+    """From a change of stiffness in the panel to its preview, result and outputs. Needs the `test` extra and Linux."""
     from adapter import application
 
     application.install()
@@ -69,11 +69,9 @@ def tweak(folder, names, runs):
             user.ui.live.checked = True
             rows = np.array([_timed_change(user, 1 + (number + 1) / 10) for number in range(runs)])
             user.widget.cleanup()
-        preview, finished = np.median(rows, 0)
-        print(
-            f"{case['name']}: preview {preview:.2f} s, finished {finished:.1f} s, which is "
-            f"{finished / fresh:.2f} of a fresh command-line run ({fresh:.1f} s)"
-        )
+        times = zip(("preview", "result in the views", "outputs"), np.median(rows, 0), strict=True)
+        words = ", ".join(f"{what} {seconds:.2f} s ({seconds / fresh:.2f})" for what, seconds in times)
+        print(f"{case['name']}: {words}, against {fresh:.1f} s for a fresh command-line run")
 
 
 def _timed_change(user, stiffness):
@@ -88,7 +86,7 @@ def _timed_change(user, stiffness):
     user.set("stiffness", stiffness)
     host.run_until(lambda: user.ui.cancel.enabled)
     user.wait()
-    return shown[0] - began, time.perf_counter() - began
+    return shown[0] - began, shown[-1] - began, time.perf_counter() - began
 
 
 @click.command()

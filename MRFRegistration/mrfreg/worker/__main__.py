@@ -13,9 +13,9 @@ def main(folder: str, kernel_cache: str) -> None:
     os.environ.setdefault("NUMBA_CACHE_DIR", kernel_cache)
     requests, events = process.private_input(), open(os.dup(1), "w", encoding="ascii")  # noqa: SIM115
     os.dup2(2, 1)  # what libraries print must not get between the events
+    jit.start_runtime()
     from mrfreg.worker.server import Server  # numpy and numba read the environment when they are imported
 
-    jit.start_runtime()
     Server(Path(folder), events).serve(requests)
 
 
