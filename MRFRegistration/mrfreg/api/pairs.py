@@ -26,7 +26,7 @@ from mrfreg.registration.constraints.landmarks import PointPairs
 from mrfreg.registration.inputs import Inputs
 from mrfreg.registration.preparation import prepare
 from mrfreg.runtime import jit
-from mrfreg.runtime.parallel import run_slabs
+from mrfreg.runtime.parallel import side_by_side
 from mrfreg.runtime.progress import Listener
 from mrfreg.runtime.threads import using_threads
 
@@ -216,13 +216,9 @@ def evaluate(
 
 def _read_pair(*sources: tuple[ImageSource, SeriesChoice]) -> tuple[tuple[Volume, Volume], tuple[Image, Image]]:
     """As they were stored, and with one value in each voxel."""
-    roles, volumes = ("fixed image", "moving image"), dict[int, Volume]()
-
-    def read(start: int, stop: int) -> None:
-        volumes.update({n: read_volume(sources[n][0], roles[n], sources[n][1]) for n in range(start, stop)})
-
+    roles = "fixed image", "moving image"
     jit.prepare()
-    run_slabs(read, len(sources))
+    volumes = side_by_side(read_volume, *((one[0], role, one[1]) for one, role in zip(sources, roles, strict=True)))
     return (volumes[0], volumes[1]), (volumes[0].scalar(roles[0]), volumes[1].scalar(roles[1]))
 
 

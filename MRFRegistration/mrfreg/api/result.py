@@ -27,7 +27,7 @@ from mrfreg.io.manifest import Manifest, TransformRecord
 from mrfreg.registration.linear.start import header_pose
 from mrfreg.runtime.arrays import Array
 from mrfreg.runtime.folders import is_writable
-from mrfreg.runtime.parallel import run_slabs
+from mrfreg.runtime.parallel import side_by_side
 from mrfreg.transforms.resample import resample_volume
 from mrfreg.transforms.transform import Transform
 
@@ -146,12 +146,7 @@ class Result:
     def _write_all(self, paths: dict[str, Path]) -> None:
         """The report is mostly Python and the warped image mostly packing, so the two are made side by side."""
         together = [name for name in ("report", "warped") if name in paths]
-
-        def write(start: int, stop: int) -> None:
-            for name in together[start:stop]:
-                self._write(name, paths[name])
-
-        run_slabs(write, len(together))
+        side_by_side(self._write, *((name, paths[name]) for name in together))
         for name in (name for name in paths if name not in together):
             self._write(name, paths[name])
 

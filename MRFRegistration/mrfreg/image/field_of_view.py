@@ -18,7 +18,7 @@ from mrfreg.image.box_filter import box_mean, grown
 from mrfreg.image.grid import Grid, map_points
 from mrfreg.image.scan import Scan
 from mrfreg.runtime.arrays import Array
-from mrfreg.runtime.parallel import run_slabs
+from mrfreg.runtime.parallel import run_slabs, side_by_side
 
 _MOST_VOXELS = 1_000_000
 _LEAST_BLANK = 0.02
@@ -67,8 +67,9 @@ _known: "weakref.WeakKeyDictionary[Scan, tuple[weakref.ref[Scan], Scan | None, S
 def mask_blank_background(fixed: Scan, moving: Scan) -> tuple[Scan, Scan]:
     """A scan with nothing missing comes back itself."""
     if (known := _known.get(fixed)) is None or known[0]() is not moving:
-        first, second = _blank_of(fixed), _blank_of(moving)
-        known = _known[fixed] = weakref.ref(moving), _masked(fixed, first, second), _masked(moving, second, first)
+        first, second = side_by_side(_blank_of, (fixed,), (moving,))
+        masked = side_by_side(_masked, (fixed, first, second), (moving, second, first))
+        known = _known[fixed] = weakref.ref(moving), masked[0], masked[1]
     return known[1] or fixed, known[2] or moving
 
 

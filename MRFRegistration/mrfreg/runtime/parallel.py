@@ -10,12 +10,13 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from queue import SimpleQueue
 from threading import Lock, Thread
-from typing import Any
+from typing import Any, TypeVar
 
 from mrfreg.runtime.progress import checkpoint
 from mrfreg.runtime.threads import thread_count, using_threads
 
 Slab = tuple[int, int]
+Answer = TypeVar("Answer")
 
 
 def run_slabs(work: Callable[..., object], count: int, *arguments: Any, least: int = 1, per_thread: int = 4) -> None:
@@ -53,6 +54,13 @@ def run_slabs(work: Callable[..., object], count: int, *arguments: Any, least: i
         errors = [outcomes.get() for _ in range(with_helpers)]
     if error := next(filter(None, errors), None):
         raise error
+
+
+def side_by_side(work: Callable[..., Answer], *tasks: tuple[Any, ...]) -> list[Answer]:
+    """`work(*task)` for each task, on a thread each. It suits work that is mostly numpy's, and so has no slabs."""
+    answers: dict[int, Answer] = {}
+    run_slabs(lambda start, stop: answers.update({n: work(*tasks[n]) for n in range(start, stop)}), len(tasks))
+    return [answers[n] for n in range(len(tasks))]
 
 
 def _taken(take: Callable[[], Slab]) -> Iterator[Slab]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from mrfreg.image.grid import Grid
 from mrfreg.runtime.arrays import Array
+from mrfreg.runtime.jit import kernel
 
 
 def plane_or_space(grid: Grid) -> Array:
@@ -34,13 +35,27 @@ def generators(model: str, directions: Array, centre: Array, shift_mm: float, tu
 
 def motions(parameters: Array, basis: Array) -> Array:
     """The matrices (..., 4, 4) for parameters (..., k), by a power series after scaling down, and then squaring."""
-    small = np.einsum("...k,kij->...ij", parameters, basis) / 32
-    result = np.eye(4) + small / 5
-    for order in (4, 3, 2, 1):
-        result = np.eye(4) + small @ result / order
-    for _ in range(5):
-        result = result @ result
-    return np.asarray(result)
+    matrices = parameters.reshape(-1, len(basis)) @ (basis.reshape(-1, 16) / 32)
+    _exponentiate(matrices)
+    return matrices.reshape(*parameters.shape[:-1], 4, 4)
+
+
+@kernel
+def _exponentiate(matrices: Array) -> None:
+    """In place, on flat 4 x 4 matrices: five terms of the series by Horner's rule, and then five squarings."""
+    left, right = np.empty(16), np.empty(16)
+    for matrix in matrices:
+        for n in range(16):
+            left[n], matrix[n] = matrix[n], n % 5 == 0
+        for order in range(5, -5, -1):
+            for n in range(16):
+                right[n] = matrix[n]
+                left[n] = left[n] if order > 0 else matrix[n]
+            for n in range(16):
+                total = 0.0
+                for k in range(4):
+                    total += left[n - n % 4 + k] * right[4 * k + n % 4]
+                matrix[n] = (n % 5 == 0) + total / order if order > 0 else total
 
 
 def apart_mm(poses: Array, other: Array, points: Array) -> Array:
