@@ -8,8 +8,15 @@ import doubling
 from mrfreg.registration.compiling import compiling_ahead
 from mrfreg.runtime.threads import using_threads
 
-started, real = [], subprocess.Popen
-subprocess.Popen = lambda *words, **more: started.append(real(*words, **more)) or started[-1]
+started = []
+
+class Counted(subprocess.Popen):  # on Windows, Python's own modules start processes too
+    def __init__(self, command, **more):
+        super().__init__(command, **more)
+        if command[0] == sys.executable:
+            started.append(self)
+
+subprocess.Popen = Counted
 with using_threads(int(sys.argv[1])), compiling_ahead():
     doubling.twice(21)
     while started and started[0].poll() is None and not any(Path("kernels").rglob("lcc.*.nbc")):
