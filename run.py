@@ -30,7 +30,8 @@ def set_up(extra: str) -> None:
     done = ENVIRONMENT / f"installed-{wanted[:16]}"
     if not done.exists():
         print("Installing into .venv, which takes a minute or two.", flush=True)
-        venv.create(ENVIRONMENT, with_pip=True)
+        if Path(sys.prefix).resolve() != ENVIRONMENT:  # once activated, its running Python cannot be replaced
+            venv.create(ENVIRONMENT, with_pip=True)
         install = [str(PROGRAMS / "python"), "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
         if subprocess.run([*install, "--editable", f".{extra}"], cwd=ROOT).returncode:
             sys.exit("The installation failed; pip's reason is above.")
