@@ -87,6 +87,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/evaluation/metrics.py
   mrfreg/evaluation/page.py
   mrfreg/evaluation/pictures.py
+  mrfreg/evaluation/refits.py
   mrfreg/evaluation/regions.py
   mrfreg/evaluation/report.py
   mrfreg/evaluation/report_rows.py

@@ -57,16 +57,22 @@ def uncertainty(folder, names):
             result = _register(case, "fusion" if case.get("preset") == "fusion" else "general")
             nodes, parts = squared_parts(*result.scans, result.mapping)
             index = map_points(nodes.inverse, fixed).T
-            squares = np.array([ndimage.map_coordinates(parts[key], index, order=1, mode="nearest") for key in WEIGHTS])
+            squares = np.array(
+                [ndimage.map_coordinates(parts[key], index, order=1, mode="nearest") for key in ("misfit", *WEIGHTS)]
+            )
             suites[case["suite"]].append((squares, np.linalg.norm(result.to_moving(fixed) - moving, axis=1)))
     rows = []
     for name, pairs in suites.items():
         weights = _fitted([others for other, others in suites.items() if other != name])
-        stated = [(np.sqrt(weights**2 @ squares), errors) for squares, errors in pairs]
+        stated = [(_stated(weights, squares), errors) for squares, errors in pairs]
         rows.append(np.mean([(stats.spearmanr(*one)[0], np.mean(one[1] < 2 * one[0])) for one in stated], 0))
         print(f"{name:16} rank correlation {rows[-1][0]:5.2f}, under twice the stated {rows[-1][1]:4.0%}")
     print("{:16} rank correlation {:5.2f}, under twice the stated {:4.0%}".format("mean", *np.mean(rows, 0)))
     print("Fitted on all:", dict(zip(WEIGHTS, _fitted(suites.values()).round(2).tolist(), strict=True)))
+
+
+def _stated(weights, squares):
+    return np.sqrt(squares[0] + weights**2 @ squares[1:])
 
 
 def _fitted(suites):
@@ -76,7 +82,7 @@ def _fitted(suites):
         total = 0
         for pairs in suites:
             for squares, errors in pairs:
-                misses = np.log((errors + 0.1) / (np.sqrt(np.exp(2 * logs) @ squares) + 0.1))
+                misses = np.log((errors + 0.1) / (_stated(np.exp(logs), squares) + 0.1))
                 total += (misses.var() + 0.1 * misses.mean() ** 2) / len(pairs)
         return total
 

@@ -1,4 +1,4 @@
-"""The solvers, label spaces and uncertainty, on real scans."""
+"""The solvers and label spaces, on real scans."""
 
 import time
 from collections import defaultdict

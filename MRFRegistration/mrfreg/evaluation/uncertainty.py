@@ -1,13 +1,16 @@
 """How far each place could lie from where a transform puts it, as far as the images can tell (thesis §4.3.1).
 
-docs/checking.md has the calibration behind the constants, and what the figure cannot see.
+docs/benchmark.md has the calibration behind the weights, and docs/checking.md what the figure cannot see.
 """
 
 import numpy as np
 
 from mrfreg.config.label_levels import label_levels, pattern
 from mrfreg.config.settings import DeformableSettings, Settings
-from mrfreg.image.grid import Grid, Image
+from mrfreg.evaluation import refits
+from mrfreg.image.box_filter import box_mean
+from mrfreg.image.field_of_view import mask_blank_background
+from mrfreg.image.grid import Grid, Image, map_points
 from mrfreg.image.scan import Scan, blur_to_match
 from mrfreg.mrf import marginals
 from mrfreg.registration.deformable.labelling import LevelProblem
@@ -17,17 +20,20 @@ from mrfreg.transforms.bspline import BSpline, control_grid
 from mrfreg.transforms.resample import resample
 from mrfreg.transforms.transform import Transform
 
-_STEPS, _SMOOTHNESS, _TEMPERATURE = 3, 0.1, 0.02
-WEIGHTS = {"offset": 0.54, "spread": 0.24, "change": 0.39, "lever": 0.35, "voxel": 0.12}
+_GRID_VOXELS, _STEPS, _SMOOTHNESS, _TEMPERATURE = 4, 3, 0.1, 0.02
+_NEIGHBOURS = 2
+WEIGHTS = {"pose": 0.88, "refit": 1.02, "drift": 1.02, "change": 0.37}
+_OF_SHIFT = 0.1
+"""Is added to the lever, since an error of shift remains where an error of rotation vanishes."""
 _OF_REACH = 0.6
 """Where the scans cannot be compared, the figure is this share of the trial's typical label."""
 
 
 def uncertainty(fixed: Scan, moving: Scan, transform: Transform, grid: Grid) -> Image:
-    """In millimetres, on a grid in the fixed scan. The weighted parts add in squares."""
+    """In millimetres, on a grid in the fixed scan. The misfit and the weighted parts add in squares."""
     pair, voxel_mm = _aligned(fixed, moving, transform)
-    nodes, parts = _parts(pair, voxel_mm, transform)
-    squares = sum(WEIGHTS[name] ** 2 * part for name, part in parts.items())
+    nodes, parts = _parts((fixed, moving), pair, voxel_mm, transform)
+    squares = parts["misfit"] + sum(weight**2 * parts[name] for name, weight in WEIGHTS.items())
     labels = pattern("dense", _STEPS, nodes.non_singleton_axes)
     unknown = _OF_REACH * voxel_mm * float(np.sqrt((labels**2).sum(1).mean()))
     on_grid = resample(Image(np.sqrt(squares).astype(np.float32), nodes), Transform(), grid, outside=unknown).values
@@ -38,31 +44,56 @@ def uncertainty(fixed: Scan, moving: Scan, transform: Transform, grid: Grid) -> 
 
 def squared_parts(fixed: Scan, moving: Scan, transform: Transform) -> tuple[Grid, dict[str, Array]]:
     """Before their weights, which `benchmark uncertainty` fits."""
-    return _parts(*_aligned(fixed, moving, transform), transform)
+    return _parts((fixed, moving), *_aligned(fixed, moving, transform), transform)
 
 
-def _parts(pair: Pair, voxel_mm: float, transform: Transform) -> tuple[Grid, dict[str, Array]]:
-    """The min-marginals of a trial labelling are offset where another shift fits better, and spread where many fit.
+def _parts(
+    scans: tuple[Scan, Scan], pair: Pair, voxel_mm: float, transform: Transform
+) -> tuple[Grid, dict[str, Array]]:
+    """Squared millimetres at the nodes of a trial labelling.
 
-    The deformation changes across a control cell where organs slide, which a spline blurs. An error in rotation grows
-    with the lever from the middle of the shared anatomy. And nothing is known to better than a share of a voxel.
+    misfit: the trial's offset, as far as it exceeds a label's step. It is measured, and so has no weight to fit.
+    drift: the offset that a node shares with its neighbours, in which noise cancels. After a linear result it shows
+        anatomy that has bent, and is part of the misfit beyond half a step.
+    pose, refit: an error grows with the lever from the middle of the shared anatomy, and is large where other measures
+        would move the result. Both are noisy guesses at one error, so they count by their geometric mean.
+    change: the deformation changes across a control cell where organs slide, which a spline blurs.
     """
-    grid_mm = 4 * voxel_mm
+    nodes = control_grid(pair.region, _GRID_VOXELS * voxel_mm)
+    offsets, around = _trial_offsets(pair, nodes, voxel_mm), (_NEIGHBOURS * nodes.non_singleton_axes).tolist()
+    drift_mm = np.linalg.norm([box_mean(component, around) for component in offsets], axis=0)
+    levers = _OF_SHIFT + _levers(pair, nodes, voxel_mm)
+    parts: dict[str, Array] = dict.fromkeys(WEIGHTS, np.zeros(nodes.shape))
+    parts["misfit"] = np.maximum(np.linalg.norm(offsets, axis=0) - voxel_mm, 0) ** 2
+    if transform.deformation:
+        parts["refit"] = voxel_mm * np.sqrt(levers * refits.deformation_moves(pair, voxel_mm, nodes))
+        parts["drift"], parts["change"] = drift_mm**2, _change(transform, nodes)
+    else:
+        moves = refits.pose_moves(*mask_blank_background(*scans), transform.matrix, nodes)
+        parts["pose"] = voxel_mm * np.sqrt(levers * moves)
+        parts["misfit"] += np.maximum(drift_mm - voxel_mm / 2, 0) ** 2
+    return nodes, parts
+
+
+def _levers(pair: Pair, nodes: Grid, voxel_mm: float) -> Array:
+    """The squared distance from the middle of the anatomy that both scans show, in units of its mean there."""
+    points = pair.fixed.anatomy_points
+    assert pair.moving.present is not None
+    index = np.rint(map_points(pair.moving.grid.inverse, points)).astype(int)
+    is_shared = pair.moving.present[*np.clip(index, 0, np.array(pair.moving.grid.shape) - 1).T]
+    shared = points[is_shared] if is_shared.any() else points
+    return np.asarray(((nodes.points() - shared.mean(0)) ** 2).sum(-1) / max(shared.var(0).sum(), voxel_mm**2))
+
+
+def _trial_offsets(pair: Pair, nodes: Grid, voxel_mm: float) -> Array:
+    """The mean shift (3, z, y, x) of each node, weighted by its min-marginals."""
+    grid_mm = _GRID_VOXELS * voxel_mm
     trial = DeformableSettings("mind", _STEPS * voxel_mm, _STEPS, first_grid_mm=grid_mm, smoothness=_SMOOTHNESS)
-    settings, nodes = Settings(grid_spacing_mm=grid_mm, deformable=trial), control_grid(pair.region, grid_mm)
-    still, vectors = BSpline.zero(nodes), voxel_mm * pattern("dense", _STEPS, nodes.non_singleton_axes)
+    settings, still = Settings(grid_spacing_mm=grid_mm, deformable=trial), BSpline.zero(nodes)
     energy = LevelProblem(pair, nodes, still, label_levels(settings)[0], settings).step(still, 1.0).energy
     shares = marginals.confidence(marginals.min_marginals(energy, sweeps=2), _TEMPERATURE)
-    mean, covariance = marginals.covariance(shares, vectors)
-    shared = min(pair.fixed.anatomy_points, pair.moving.anatomy_points, key=lambda points: len(points) or np.inf)
-    levers = ((nodes.points() - shared.mean(0)) ** 2).sum(-1) / max(shared.var(0).sum(), voxel_mm**2)
-    return nodes, {
-        "offset": (mean**2).sum(1).reshape(nodes.shape),
-        "spread": np.trace(covariance, axis1=1, axis2=2).reshape(nodes.shape),
-        "change": _change(transform, nodes),
-        "lever": voxel_mm**2 * levers,
-        "voxel": np.full(nodes.shape, voxel_mm**2),
-    }
+    offsets = shares @ (voxel_mm * pattern("dense", _STEPS, nodes.non_singleton_axes))
+    return np.ascontiguousarray(offsets.T.reshape(3, *nodes.shape), np.float32)
 
 
 def _aligned(fixed: Scan, moving: Scan, transform: Transform) -> tuple[Pair, float]:

@@ -1,8 +1,10 @@
 import numpy as np
+from scipy import ndimage, stats
 
-from heads import STILL, scan
+from heads import MOVED, STILL, WARPED, scan
 from mrfreg.evaluation.uncertainty import uncertainty
-from mrfreg.image.grid import Image
+from mrfreg.image.grid import Image, map_points
+from mrfreg.phantom import rigid_motion
 from mrfreg.registration.preparation import prepare
 from mrfreg.transforms.bspline import BSpline
 from mrfreg.transforms.transform import Transform
@@ -27,3 +29,31 @@ def test_uncertainty_is_greatest_where_the_moving_scan_has_no_data():
     upper = Image(fixed.values[30:], fixed.grid.window((30, 0, 0), fixed.values[30:].shape))
     stated = uncertainty(prepare(fixed, "fixed"), prepare(upper, "moving"), Transform(), fixed.grid).values
     assert stated[:28].min() > 2 * np.median(stated[35:50, 25:50, 15:40])
+
+
+def stated_and_true(head, transform):
+    fixed = scan(STILL, "t1")
+    stated = uncertainty(prepare(fixed, "fixed"), prepare(scan(head, "t2"), "moving"), transform, fixed.grid).values
+    points, matches = head.landmarks()
+    errors = np.linalg.norm(transform.to_moving(points) - matches, axis=1)
+    return ndimage.map_coordinates(stated, map_points(fixed.grid.inverse, points).T, order=1), errors
+
+
+def test_uncertainty_follows_an_error_of_rotation_about_an_axis_off_the_middle():
+    off_middle = rigid_motion((0, 0, 0), (35, 0, 0))
+    turn = off_middle @ rigid_motion((0, 0, 2), (0, 0, 0)) @ np.linalg.inv(off_middle)
+    stated, errors = stated_and_true(MOVED, Transform(MOVED.pose @ turn))
+    assert stats.spearmanr(stated, errors)[0] > 0.8
+    assert np.mean(errors < 2 * stated) > 0.95
+
+
+def test_uncertainty_shows_a_small_shift_even_in_the_middle():
+    right, _ = stated_and_true(MOVED, Transform(MOVED.pose))
+    shifted, _ = stated_and_true(MOVED, Transform(MOVED.pose @ rigid_motion((0, 0, 0), (1.5, 0, 0))))
+    assert 2 * shifted.min() > 1.5
+    assert np.median(shifted) > 1.5 * np.median(right)
+
+
+def test_uncertainty_of_a_rigid_result_shows_anatomy_that_has_bent():
+    stated, errors = stated_and_true(WARPED, Transform(WARPED.pose))
+    assert np.mean(errors < 2 * stated) > 0.9
