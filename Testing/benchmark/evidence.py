@@ -37,7 +37,9 @@ def survey(folder, names):
         places = ", ".join(f"{one['kind']} {one['size_mm']:.0f} mm" for one in result.figures["regions"])
         print(
             f"{case['name']:16} similarity {found.similarity:.2f}, motion {found.motion:.3f}, correlation "
-            f"{found.correlation:.2f}, widenings {found.widenings}, likeness {adaptation.likeness(found):.2f}",
+            f"{found.correlation:.2f} ({found.texture_correlation:.2f} in texture), agreement "
+            f"{found.matched.detail_agreement:.2f}, widenings {found.widenings}, "
+            f"likeness {adaptation.likeness(found):.2f}",
             places,
             flush=True,
         )

@@ -14,6 +14,12 @@ from mrfreg.transforms.bspline import BSpline
 
 _RELATED, _OF_ONE_KIND = (0.25, 0.45), (0.45, 0.7)
 """Local correlation: under 0.25 for PET or CT against MR, 0.4 for CBCT against CT, and over 0.7 for one sequence."""
+_ONE_CONTRAST = 0.63, 0.78
+"""That of the texture: over 0.8 for one sequence. Two MR contrasts reach 0.7 by sharing only skin, bone and air."""
+_LINED_UP = 0.42, 0.55
+"""The detail's agreement: 0.5 to 0.6 for two contrasts of one head, and 0.3 for CBCT against CT."""
+_OF_SIMILARITY = 0.25, 0.38
+"""Motion as a share of the similarity. Between two contrasts a trial finds up to 0.25 where nothing has moved."""
 _SAME_CONTRAST, _SAME_PATTERNS = (0.15, 0.3), (0.65, 0.8)
 """The same between subjects: 0.3 to 0.7 for two trunks, 0.7 for two brains, and 0.8 for two mice."""
 _MUCH_MOTION = 0.03, 0.08
@@ -46,9 +52,17 @@ _SLIDING, _NOISE, _FORCE_BLUR = 8.0, 2.0, 0.75
 
 
 def likeness(survey: Survey) -> float:
-    """From 0 to 1: how closely to follow the scans. Those that are merely related earn it if much has moved."""
+    """From 0 to 1: how closely to follow the scans. Those that are merely related earn it if much has moved.
+
+    A middling correlation may be due to motion that the trial has left, or to two contrasts. It is the contrast if the
+    detail lines up already and little has moved. Following closely would bend one tissue into another.
+    """
     related = ramp(survey.correlation, *_RELATED) * ramp(survey.motion, *_MUCH_MOTION)
-    return max(related, ramp(survey.correlation, *_OF_ONE_KIND))
+    like = max(related, ramp(survey.correlation, *_OF_ONE_KIND))
+    moved = ramp(survey.motion / max(survey.similarity, 0.05), *_OF_SIMILARITY)
+    if not like or (most := max(moved, ramp(survey.texture_correlation, *_ONE_CONTRAST))) >= like:
+        return like
+    return like - (like - most) * ramp(survey.matched.detail_agreement, *_LINED_UP)
 
 
 def stillness(survey: Survey) -> float:

@@ -64,6 +64,25 @@ class Comparison:
         return float((self.correlation[box] * weights).sum(dtype=float) / max(weights.sum(dtype=float), 1e-9))
 
     @cached_property
+    def detail_agreement(self) -> float:
+        """How parallel the edges of the finest detail are, whatever their sign and strength: 0 by chance, at most 1."""
+        if not (inner := self.usable & ~self.grown(~self.usable, 1)).any():
+            return 0.0
+        first, second = (self._detail_normals(values, inner) for values in (self.fixed, self.moving))
+        parallel, most = ((first * second).sum(0) ** 2).mean(), ((first**2).sum(0) * (second**2).sum(0)).mean()
+        chance = (
+            np.einsum("in,jn->ij", first, first) * np.einsum("in,jn->ij", second, second)
+        ).sum() / inner.sum() ** 2
+        return float((parallel - chance) / max(most - chance, 1e-9))
+
+    def _detail_normals(self, values: Array, where: Array) -> Array:
+        """Gradients (axes, n) of what a blur removes, of nearly unit length except in noise."""
+        detail, axes = values - box_mean(values, self.radii(2)), np.flatnonzero(self.grid.non_singleton_axes).tolist()
+        slopes = np.array([np.gradient(detail, axis=axis)[where] / self.grid.spacing_mm[axis] for axis in axes])
+        squares = (slopes**2).sum(0)
+        return np.asarray(slopes / np.sqrt(squares + 0.1 * np.median(squares) + 1e-9))
+
+    @cached_property
     def unexplained(self) -> Array:
         """Patches, and not lone voxels, where the moving scan is not as the fixed one predicts."""
         if not (is_textured := self.texture > 0.5).any():

@@ -4,6 +4,7 @@ Its measure is the self-similarity descriptor, which the refinement does not opt
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from mrfreg.config.label_levels import label_levels
 from mrfreg.config.settings import DeformableSettings, Settings
 from mrfreg.measures.lcc import LocalCorrelation
 from mrfreg.mrf.solvers import trws
+from mrfreg.registration.deformable.comparison import Comparison
 from mrfreg.registration.deformable.data_term import DataTerm
 from mrfreg.registration.deformable.labelling import LevelProblem
 from mrfreg.registration.deformable.pair import Pair
@@ -90,6 +92,13 @@ class Survey:
     """The share of it that the first trial removes, beyond the linear stage."""
     correlation: float
     """The mean local correlation of the intensities in the end."""
+    matched: Comparison
+    """The scans' tissue in the end."""
+
+    @cached_property
+    def texture_correlation(self) -> float:
+        """The correlation without the places where both scans are flat, as much of a CT is."""
+        return self.matched.mean_correlation(self.matched.usable)
 
     @property
     def noise_ratio(self) -> float:
@@ -106,6 +115,8 @@ def survey(pair: Pair, grid_mm: float, most_widenings: int) -> Survey:
     motion = first.gain(first.spline)
     similarity = 1 - last.at_start / last.chance + (last.gain(last.spline) if widenings else motion)
     fixed, moving = pair.levels(pair.region.respaced(grid_mm / _STEPS), grid_mm / _STEPS)
-    measure = LocalCorrelation(fixed, pair.overlap(fixed, moving, last.spline) & (fixed.values > 0.05))
-    correlation = measure.mean_correlation(pair.pull(moving, fixed.grid, last.spline.on(fixed.grid)))
-    return Survey(first, last.spline, widenings, similarity, motion, correlation)
+    tissue = pair.overlap(fixed, moving, last.spline) & (fixed.values > 0.05)
+    pulled = pair.pull(moving, fixed.grid, last.spline.on(fixed.grid))
+    correlation = LocalCorrelation(fixed, tissue).mean_correlation(pulled)
+    matched = Comparison(fixed.grid, grid_mm / _STEPS, fixed.values, pulled, tissue)
+    return Survey(first, last.spline, widenings, similarity, motion, correlation, matched)

@@ -9,7 +9,7 @@ import pytest
 import mrfreg
 from heads import MOVED, STILL, TOLERANCE_MM, WARPED, changed, error_mm, itk, register, scan
 from mrfreg.evaluation.regions import find_regions
-from mrfreg.phantom import Head
+from mrfreg.phantom import CONTRASTS, Head
 from mrfreg.registration.preparation import prepare
 from mrfreg.transforms.bspline import BSpline
 from mrfreg.transforms.transform import Transform
@@ -68,6 +68,12 @@ def test_a_rigid_head_stays_rigid_and_has_no_place_to_distrust():
     result = register(scan(STILL, "ct"), scan(MOVED, "t1"))
     assert result.figures["deformation_mm"]["max"] < 1
     assert not result.figures["regions"]
+
+
+def test_two_contrasts_that_share_only_their_outlines_are_not_bent_into_each_other(monkeypatch):
+    monkeypatch.setitem(CONTRASTS, "pd", ((0, 620, 50, 420, 620, 560, 500, 500, 700), 8.0))
+    result = register(scan(STILL, "t1", FINE), scan(WARPED, "pd", FINE), settings={"polish.voxel_mm": 2})
+    assert error_mm(result.to_moving, WARPED) < 0.55
 
 
 def test_the_reach_grows_for_a_deep_breath_and_the_record_says_so():
