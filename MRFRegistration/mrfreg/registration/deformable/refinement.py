@@ -28,9 +28,14 @@ _DAMPING = 4.0
 
 
 def refine(
-    pair: Pair, spline: BSpline | None, settings: Settings, progress: Progress, artefacts: float = 0.0
-) -> BSpline | None:
-    """`artefacts`, from 0 to 1, is how far the last level leaves out the detail that only one scan has."""
+    pair: Pair, spline: BSpline | None, settings: Settings, progress: Progress, artefacts: float = 0.0,
+    is_far: bool = False,
+) -> BSpline | None:  # fmt: skip
+    """`artefacts`, from 0 to 1, is how far the last level leaves out the detail that only one scan has.
+
+    A descent's steps shrink as it goes, so it stops short where the motion `is_far`. The last level but one then
+    descends a second time, which costs little, and leaves the last within reach of its own short steps.
+    """
     polish = settings.polish
     finest_mm = _finest_mm(pair.fixed.grid, polish.per_slice)
     work = np.cumsum([0] + [(1.5 / 8) ** coarser for coarser in reversed(range(polish.levels))])
@@ -43,9 +48,10 @@ def refine(
             changes = changed_tissue.one_sided_detail(Comparison.of(pair, spline, voxel_mm), artefacts)
             pair = changed_tissue.holding(pair, changes, voxel_mm)
         objective = _Objective(pair, spline, voxel_mm, settings)
-        spline = _descend(
-            objective, spline, voxel_mm, polish.step_voxels * voxel_mm, round(polish.iterations * 1.5**coarser), part
-        )
+        iterations, descents = round(polish.iterations * 1.5**coarser), 2 if is_far and coarser == 1 else 1
+        for done in range(descents):
+            share = part.part(done / descents, (done + 1) / descents)
+            spline = _descend(objective, spline, voxel_mm, polish.step_voxels * voxel_mm, iterations, share)
     return spline
 
 

@@ -80,7 +80,8 @@ def fit_bspline(plan: Plan, progress: Progress, cache: StageCache) -> BSpline | 
         bodies.straighten(spline)
     labelling_progress.report(1, spline)
     artefacts = adaptation.stillness(plan.survey) if plan.survey and plan.finds_changes else 0.0
-    spline = refinement.refine(pair, spline, settings, progress.part(share, 1, "Fine match"), artefacts)
+    is_far = settings.subjects == "same" and plan.survey is not None and plan.survey.widenings > 0
+    spline = refinement.refine(pair, spline, settings, progress.part(share, 1, "Fine match"), artefacts, is_far)
     is_guided = (
         pair.points or pair.contours or pair.prior or pair.tissue.rigid
     )  # the user knows more than the images show

@@ -88,6 +88,17 @@ def test_the_reach_grows_for_a_deep_breath_and_the_record_says_so():
     assert (result.settings.deformable.cycles, result.figures["used"]["deformable.cycles"] > 1) == (1, True)
 
 
+def test_an_organ_that_slid_beyond_the_reach_is_followed():
+    class Slid(Head):
+        def unmoved(self, points):
+            return points + 18 * (np.linalg.norm(points[..., :2] / (52, 66), axis=-1) < 1)[..., None] * (0, 0, 1)
+
+    head = Slid(np.eye(4))
+    moving = head.scan("t1", head.grid((3.0, 3.0, 3.0)).padded(14))
+    result = register(scan(STILL, "t1"), moving, "general", {"linear.model": "none"})
+    assert error_mm(result.to_moving, head) < 2
+
+
 @pytest.mark.parametrize("contrast", ["ct", "t1"])
 def test_a_slight_change_of_stiffness_moves_the_result_slightly(contrast):
     scans, points = (scan(STILL, contrast), scan(WARPED, "t1")), STILL.landmarks()[0]
