@@ -40,6 +40,8 @@ def poses(folder, names, count, seed):
     """Rigid registration from random poses: any rotation, up to 300 mm away, 40% to 100% of the moving scan kept."""
     pairs, random, rows = [], np.random.default_rng(seed), []
     for case in load_cases(folder, names):
+        if "fixed_points" not in case:
+            continue
         fixed, moving = read_image(case["fixed"], "fixed image"), read_image(case["moving"], "moving image")
         points = read_points(case["fixed_points"], "point list").positions
         pairs.append(

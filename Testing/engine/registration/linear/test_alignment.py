@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import mrfreg
 from heads import MOVED, STILL, changed, error_mm, near, placed, register, scan
@@ -68,6 +69,15 @@ def test_the_search_finds_any_pose_of_part_of_a_scan(seed):
     part = Image(whole.values[first : first + 32], whole.grid.window((first, 0, 0), (32, *whole.grid.shape[1:])))
     result = register(scan(STILL, "t1"), placed(part, pose), "fusion")
     assert error_mm(result.to_moving, Head(pose)) < 1.0
+    assert not result.doubts
+
+
+def test_a_blurred_and_noisy_pet_is_aligned_with_mr(monkeypatch):
+    monkeypatch.setitem(phantom.CONTRASTS, "pet", ((0, 1, 0, 1, 15, 4, 1, 2, 22), 0.0))
+    uptake = scan(MOVED, "pet")
+    counts = np.random.default_rng(0).poisson(uptake.values).astype(np.float32)
+    result = register(scan(STILL, "t1"), changed(uptake, ndimage.gaussian_filter(counts, 1.2)), "fusion")
+    assert error_mm(result.to_moving, MOVED) < 0.5
     assert not result.doubts
 
 
