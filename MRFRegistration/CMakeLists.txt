@@ -223,6 +223,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/registration/deformable/data_term.py
   mrfreg/registration/deformable/label_spaces.py
   mrfreg/registration/deformable/labelling.py
+  mrfreg/registration/deformable/lumps.py
   mrfreg/registration/deformable/mesh_crf.py
   mrfreg/registration/deformable/pair.py
   mrfreg/registration/deformable/refinement.py

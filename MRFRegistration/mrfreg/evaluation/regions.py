@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from mrfreg.config.settings import PolishSettings
 from mrfreg.evaluation.metric_types import Region
 from mrfreg.image import components
 from mrfreg.image.box_filter import box_mean
 from mrfreg.image.field_of_view import mask_blank_background
 from mrfreg.image.grid import Grid, Image, map_points
 from mrfreg.image.scan import Scan
-from mrfreg.registration.deformable import changed_tissue
+from mrfreg.registration.deformable import changed_tissue, lumps
 from mrfreg.registration.deformable.comparison import Comparison
 from mrfreg.registration.deformable.pair import Pair
 from mrfreg.registration.deformable.survey import Trial
@@ -40,17 +41,20 @@ def find_regions(fixed: Scan, moving: Scan, transform: Transform) -> list[Region
     if both.tissue.sum() < _LEAST_VOXELS:
         return []
     taken, regions = np.zeros(both.grid.shape, bool), list[Region]()
-    for kind, excess in _excesses(both, transform):
+    for kind, excess in _excesses(both, pair, transform):
         regions += _regions(kind, np.where(taken, 0, excess), both)
         taken |= both.grown(excess > 1, 2)
     return sorted(regions, key=lambda region: -region["severity"])[:MOST_REGIONS]
 
 
-def _excesses(both: Comparison, transform: Transform) -> Iterator[tuple[str, Array]]:
+def _excesses(both: Comparison, pair: Pair, transform: Transform) -> Iterator[tuple[str, Array]]:
     """Maps that are above 1 where there is cause, with the most telling cause first."""
     if changes := changed_tissue.replaced_tissue(both):
         yield "changed", 3 * changes.values
     if transform.deformation:
+        voxel_mm = float(np.clip(PolishSettings().voxel_mm, both.voxel_mm / 2, both.voxel_mm))
+        if resized := lumps.resized_lumps(pair, transform.deformation, voxel_mm, in_either=True):
+            yield "volume", 3 * both.usable * resample(resized, Transform(), both.grid).values
         ratios = np.maximum(transform.deformation.determinants_on(both.grid), 0.01)
         yield "volume", both.tissue * np.abs(np.log(ratios)) / np.log(_VOLUME_RATIO)
     yield "directions", both.tissue * _disagreement_mm(both) / (_DISAGREEMENT_VOXELS * both.voxel_mm)

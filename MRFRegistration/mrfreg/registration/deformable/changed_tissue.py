@@ -1,6 +1,7 @@
 """Tissue with no counterpart in the other scan: gas, a cavity, a lesion that has grown, the streaks around metal.
 
 It is found only between scans of one kind. It then pulls on nothing, and moves stiffly with its surroundings.
+This module finds it by the mismatch that it leaves, and `lumps` by the squeezing that hides a mismatch.
 `benchmark survey` prints what is taken for changed in each pair.
 """
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mrfreg.config.settings import PolishSettings, Settings
 from mrfreg.image.grid import Image, map_points
-from mrfreg.registration.deformable import adaptation, changed_tissue, labelling, mesh_crf, refinement, sliding
+from mrfreg.registration.deformable import adaptation, changed_tissue, labelling, lumps, mesh_crf, refinement, sliding
 from mrfreg.registration.deformable.comparison import Comparison
 from mrfreg.registration.deformable.pair import Pair
 from mrfreg.registration.deformable.survey import Survey, survey
@@ -53,11 +53,8 @@ def _holding(pair: Pair, found: Survey | None, finds_changes: bool, voxel_mm: fl
     """What the user ignores, and what has changed, keep their size and move with their surroundings."""
     spline, changes = found.spline if found else None, list[Image | None]()
     if finds_changes:
-        changes.append(replaced := changed_tissue.replaced_tissue(Comparison.of(pair, spline, voxel_mm)))
-        if replaced and pair.contours:  # the user has said what corresponds there, as for a bladder that has filled
-            index = np.argwhere(replaced.values)
-            points = map_points(replaced.grid.matrix, index)
-            replaced.values[*index[pair.contours.are_near(points, Transform(pair.matrix, spline), 3 * voxel_mm)].T] = 0
+        replaced = changed_tissue.replaced_tissue(Comparison.of(pair, spline, voxel_mm))
+        changes.append(_unless_outlined(replaced, pair, spline, voxel_mm))
     grid = pair.region.respaced(np.maximum(voxel_mm, pair.fixed.grid.spacing_mm))
     for ignored, transform in zip(pair.tissue.ignored, (Transform(), Transform(pair.matrix, spline)), strict=True):
         if ignored:
@@ -65,6 +62,15 @@ def _holding(pair: Pair, found: Survey | None, finds_changes: bool, voxel_mm: fl
     for one in changes:
         pair = changed_tissue.holding(pair, one, voxel_mm)
     return pair
+
+
+def _unless_outlined(changes: Image | None, pair: Pair, spline: BSpline | None, voxel_mm: float) -> Image | None:
+    """Near a guiding contour the user has said what corresponds, as for a bladder that has filled."""
+    if changes and pair.contours:
+        index = np.argwhere(changes.values)
+        points = map_points(changes.grid.matrix, index)
+        changes.values[*index[pair.contours.are_near(points, Transform(pair.matrix, spline), 3 * voxel_mm)].T] = 0
+    return changes
 
 
 def fit_bspline(plan: Plan, progress: Progress, cache: StageCache) -> BSpline | None:
@@ -81,7 +87,13 @@ def fit_bspline(plan: Plan, progress: Progress, cache: StageCache) -> BSpline | 
     labelling_progress.report(1, spline)
     artefacts = adaptation.stillness(plan.survey) if plan.survey and plan.finds_changes else 0.0
     is_far = settings.subjects == "same" and plan.survey is not None and plan.survey.widenings > 0
-    spline = refinement.refine(pair, spline, settings, progress.part(share, 1, "Fine match"), artefacts, is_far)
+    labelled, refining, voxel_mm = spline, progress.part(share, 1, "Fine match"), settings.polish.voxel_mm
+    spline = refinement.refine(pair, labelled, settings, refining, artefacts, is_far)
+    if spline and plan.finds_changes and settings.polish.levels:
+        resized = _unless_outlined(lumps.resized_lumps(pair, spline, voxel_mm), pair, spline, voxel_mm)
+        if resized:
+            held = changed_tissue.holding(pair, resized, voxel_mm)
+            spline = refinement.refine(held, labelled, settings, refining.part(1, 1), artefacts, is_far)
     is_guided = (
         pair.points or pair.contours or pair.prior or pair.tissue.rigid
     )  # the user knows more than the images show

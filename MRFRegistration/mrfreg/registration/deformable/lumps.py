@@ -1,0 +1,130 @@
+"""Lumps that a deformation has squeezed or swollen to make them match, such as a lesion that has grown.
+
+A soft deformation explains such a lump away, so it leaves no mismatch to find. It leaves a peak in the change of
+volume instead. There, rays find the lump's edge in each scan, whatever its contrast and whatever lies around it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mrfreg.image.box_filter import box_maximum, box_mean
+from mrfreg.image.grid import Grid, Image, map_points
+from mrfreg.image.scan import Level
+from mrfreg.registration.deformable.pair import Pair
+from mrfreg.registration.linear.samples import read
+from mrfreg.runtime.arrays import Array
+from mrfreg.transforms.deformation import Deformation
+from mrfreg.transforms.transform import Transform
+
+_MOST_PEAKS, _RAYS, _RAY_VOXELS, _RECENTRINGS = 24, 32, 14, 3
+"""The rays are too short for a heart's chamber or a full bladder, whose change of volume is motion."""
+
+# From the first value of each pair to the second, a peak goes from motion to a lump that has changed.
+_LOG_VOLUME_CHANGE, _LARGE_CHANGE = (0.2, 0.3), (0.45, 0.65)
+_LOG_RADIUS_RATIO = 0.08, 0.16
+_RADIUS_VOXELS = 2.0, 3.0
+_ROUNDNESS = 0.72, 0.84
+_UNEVENNESS = 0.22, 0.14
+_ALL_TOLD = 0.15, 0.5
+"""For the product of the others, since a lump that is held only loosely is squeezed all the same."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Lumps:
+    """One entry for each place that was looked at."""
+
+    centres: Array
+    radii_mm: Array
+    """Along each ray."""
+    sureness: Array
+
+    @property
+    def radius_mm(self) -> Array:
+        return np.asarray(np.median(self.radii_mm, 1))
+
+
+def resized_lumps(pair: Pair, deformation: Deformation, voxel_mm: float, in_either: bool = False) -> Image | None:
+    """From 0 to 1: how surely each fixed voxel lies in a lump that has another size in the moving scan.
+
+    With `in_either`, a lump that shows clearly in only one scan counts too, if its volume changes much. That finds
+    more of the ragged lesions, but also parts of a beating heart, so it serves to warn and not to hold.
+    """
+    places, changes = _volume_peaks(pair, deformation, voxel_mm)
+    if not len(places):
+        return None
+    grid = pair.region.respaced(np.maximum(voxel_mm, pair.fixed.grid.spacing_mm))
+    fixed, moving = pair.levels(grid, voxel_mm)
+    rays, to_moving = _rays(grid), Transform(pair.matrix, deformation).to_moving
+    here = _lumps_at(fixed, places, rays, voxel_mm)
+    there = _lumps_at(moving, to_moving(here.centres), rays @ pair.matrix[:3, :3].T, voxel_mm)
+    sureness = np.minimum(here.sureness, there.sureness) * _ramps(changes, *_LOG_VOLUME_CHANGE)
+    sureness *= _ramps(np.abs(np.log(here.radius_mm / there.radius_mm)), *_LOG_RADIUS_RATIO)
+    if in_either:
+        sureness = np.maximum(sureness, np.maximum(here.sureness, there.sureness) * _ramps(changes, *_LARGE_CHANGE))
+    if not (sureness := _ramps(sureness, *_ALL_TOLD)).any():
+        return None
+    values = np.zeros(grid.shape, np.float32)
+    outer_mm = np.percentile([here.radii_mm, there.radii_mm], 75, axis=2).max(0)
+    for lump in np.flatnonzero(sureness):
+        inside = _ball(grid, here.centres[lump], outer_mm[lump])
+        values[inside] = np.maximum(values[inside], sureness[lump])
+    return Image(values, grid)
+
+
+def _ball(grid: Grid, centre: Array, radius_mm: float) -> Array:
+    middle, indices = map_points(grid.inverse, centre), np.indices(grid.shape, np.float32, sparse=True)
+    z, y, x = (
+        ((along - float(at)) * float(mm)) ** 2 for along, at, mm in zip(indices, middle, grid.spacing_mm, strict=True)
+    )
+    return np.asarray(z + y + x < radius_mm**2)
+
+
+def _volume_peaks(pair: Pair, deformation: Deformation, voxel_mm: float) -> tuple[Array, Array]:
+    """The places (n, 3) where the log of the volume's change stands out most from its surroundings, and by how much."""
+    grid = pair.region.respaced(np.maximum(2 * voxel_mm, pair.fixed.grid.spacing_mm))
+    logs = np.log(np.maximum(deformation.determinants_on(grid), np.float32(0.05)))
+    near, wide = (np.rint(voxels * voxel_mm / grid.spacing_mm).astype(int) for voxels in (2, 12))
+    excess = np.abs(box_mean(logs, near) - box_mean(logs, wide))
+    peaks = np.argwhere((excess > _LOG_VOLUME_CHANGE[0]) & (excess == box_maximum(excess, near + 1)))
+    peaks = peaks[np.argsort(-excess[*peaks.T], kind="stable")[:_MOST_PEAKS]]
+    return map_points(grid.matrix, peaks), excess[*peaks.T]
+
+
+def _rays(grid: Grid) -> Array:
+    """Unit vectors in opposite pairs, spread evenly by the golden angle, and within the plane of a single slice."""
+    heights, turns = (np.arange(_RAYS) + 0.5) / _RAYS, np.arange(_RAYS) * np.pi * (3 - np.sqrt(5))
+    rays = np.c_[heights, np.sqrt(1 - heights**2)[:, None] * np.c_[np.cos(turns), np.sin(turns)]]
+    rays = (rays * grid.non_singleton_axes) @ grid.axes.T
+    rays /= np.maximum(np.linalg.norm(rays, axis=1, keepdims=True), 1e-9)
+    return np.concatenate([rays, -rays])
+
+
+def _lumps_at(level: Level, centres: Array, rays: Array, voxel_mm: float) -> _Lumps:
+    """A lump is even within, and most rays leave it at about one distance. Each centre moves to its lump's middle.
+
+    A ray leaves where it differs from the core by half of the contrast that four in five of the rays come to.
+    """
+    distances = np.arange(2 * _RAY_VOXELS + 1) * voxel_mm / 2
+    for left in reversed(range(_RECENTRINGS + 1)):
+        values = read(level, centres[:, None, None] + rays[:, None] * distances[:, None])
+        core = np.median(values[..., :4], (1, 2), keepdims=True)
+        differences = np.nan_to_num(np.abs(values - core))
+        contrast = np.maximum(np.percentile(differences.max(2), 20, axis=1), 1e-3)
+        # The steps before the edge are counted softly, so that a radius does not jump with the noise.
+        shares = np.maximum.accumulate(differences, axis=2) / contrast[:, None, None]
+        radii_mm = np.maximum(_ramps(shares, 0.6, 0.4).sum(2) - 0.5, 0.5) * voxel_mm / 2
+        radius_mm = np.median(radii_mm, 1, keepdims=True)
+        if left:
+            centres = centres + 3 * np.minimum(radii_mm, 1.5 * radius_mm) @ rays / len(rays)
+    roundness = _ramps(np.abs(np.log(radii_mm / radius_mm)), 0.45, 0.3).mean(1)
+    is_inner = distances <= 0.6 * radius_mm
+    unevenness = 2 * (differences.mean(1) * is_inner).sum(1) / is_inner.sum(1) / contrast
+    sureness = _ramps(roundness, *_ROUNDNESS) * _ramps(unevenness, *_UNEVENNESS)
+    sureness *= _ramps(radius_mm[:, 0] / voxel_mm, *_RADIUS_VOXELS)
+    sureness *= _ramps(radius_mm[:, 0] / distances[-1], 0.95, 0.8)
+    return _Lumps(centres, radii_mm, sureness)
+
+
+def _ramps(values: Array, low: float, high: float) -> Array:
+    return np.asarray(np.clip((values - low) / (high - low), 0, 1))
