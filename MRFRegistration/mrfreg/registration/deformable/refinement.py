@@ -33,8 +33,8 @@ def refine(
 ) -> BSpline | None:  # fmt: skip
     """`artefacts`, from 0 to 1, is how far the last level leaves out the detail that only one scan has.
 
-    A descent's steps shrink as it goes, so it stops short where the motion `is_far`. The last level but one then
-    descends a second time, which costs little, and leaves the last within reach of its own short steps.
+    Where the motion `is_far`, the coarser levels take twice the steps, or they would stop short. A second descent would
+    go as far, but its fresh long steps would let the least change to an input grow.
     """
     polish = settings.polish
     finest_mm = _finest_mm(pair.fixed.grid, polish.per_slice)
@@ -48,10 +48,8 @@ def refine(
             changes = changed_tissue.one_sided_detail(Comparison.of(pair, spline, voxel_mm), artefacts)
             pair = changed_tissue.holding(pair, changes, voxel_mm)
         objective = _Objective(pair, spline, voxel_mm, settings)
-        iterations, descents = round(polish.iterations * 1.5**coarser), 2 if is_far and coarser == 1 else 1
-        for done in range(descents):
-            share = part.part(done / descents, (done + 1) / descents)
-            spline = _descend(objective, spline, voxel_mm, polish.step_voxels * voxel_mm, iterations, share)
+        iterations = round(polish.iterations * 1.5**coarser) * (2 if is_far and coarser else 1)
+        spline = _descend(objective, spline, voxel_mm, polish.step_voxels * voxel_mm, iterations, part)
     return spline
 
 

@@ -26,8 +26,8 @@ def test_a_far_motion_is_followed_to_its_end():
     pair = Pair(prepare(scan(STILL, "t1"), "fixed"), prepare(scan(far, "t1"), "moving"), np.eye(4))
     settings = presets.resolve("general", {"polish.voxel_mm": 3, "polish.iterations": 10, "polish.correlation": 1})
     splines = (refinement.refine(pair, None, settings, Progress(), is_far=is_far) for is_far in (False, True))
-    once, twice = (error_mm(Transform(deformation=spline).to_moving, far) for spline in splines)
-    assert twice < min(0.7 * once, 0.55)
+    usual, longer = (error_mm(Transform(deformation=spline).to_moving, far) for spline in splines)
+    assert longer < min(0.7 * usual, 0.55)
 
 
 @pytest.mark.parametrize("step_voxels", [3, 4])
