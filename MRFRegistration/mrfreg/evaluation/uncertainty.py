@@ -22,7 +22,7 @@ from mrfreg.transforms.transform import Transform
 
 _GRID_VOXELS, _STEPS, _SMOOTHNESS, _TEMPERATURE = 4, 3, 0.1, 0.02
 _NEIGHBOURS = 2
-WEIGHTS = {"pose": 0.88, "refit": 1.02, "drift": 1.02, "change": 0.37}
+WEIGHTS = {"pose": 0.88, "refit": 1.02, "drift": 1.03, "change": 0.37}
 _OF_SHIFT = 0.1
 """Is added to the lever, since an error of shift remains where an error of rotation vanishes."""
 _OF_REACH = 0.6
