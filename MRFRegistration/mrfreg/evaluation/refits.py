@@ -18,11 +18,11 @@ _MEASURES = "ngf", "mind"
 _GRID_VOXELS, _STIFFNESS = 7, 3.0
 
 
-def pose_moves(fixed: Scan, moving: Scan, matrix: Array, nodes: Grid) -> Array:
+def pose_moves(fixed: Scan, moving: Scan, matrix: Array, voxel_mm: float, nodes: Grid) -> Array:
     """The mean squared move at the `nodes`, over rigid fits by each measure at two resolutions."""
-    points, finest_mm, moves = nodes.points(), LinearSettings().voxel_mm, []
-    for measure, voxel_mm in product(_MEASURES, (finest_mm, 2 * finest_mm)):
-        nearby = LinearSettings(measure=measure, reach_mm=2.0, reach_degrees=2.0, levels=1, voxel_mm=voxel_mm)
+    points, moves = nodes.points(), []
+    for measure, level_mm in product(_MEASURES, (0.75 * voxel_mm, 1.5 * voxel_mm)):
+        nearby = LinearSettings(measure=measure, reach_mm=voxel_mm, reach_degrees=2.0, levels=1, voxel_mm=level_mm)
         refitted = fit_symmetrically(fixed, moving, matrix, nearby, Progress())
         moves.append(((map_points(refitted, points) - map_points(matrix, points)) ** 2).sum(-1))
     return np.asarray(np.mean(moves, 0))

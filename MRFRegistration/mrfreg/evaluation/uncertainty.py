@@ -69,7 +69,7 @@ def _parts(
         parts["refit"] = voxel_mm * np.sqrt(levers * refits.deformation_moves(pair, voxel_mm, nodes))
         parts["drift"], parts["change"] = drift_mm**2, _change(transform, nodes)
     else:
-        moves = refits.pose_moves(*mask_blank_background(*scans), transform.matrix, nodes)
+        moves = refits.pose_moves(*mask_blank_background(*scans), transform.matrix, voxel_mm, nodes)
         parts["pose"] = voxel_mm * np.sqrt(levers * moves)
         parts["misfit"] += np.maximum(drift_mm - voxel_mm / 2, 0) ** 2
     return nodes, parts
