@@ -60,7 +60,7 @@ def likeness(survey: Survey) -> float:
     related = ramp(survey.correlation, *_RELATED) * ramp(survey.motion, *_MUCH_MOTION)
     like = max(related, ramp(survey.correlation, *_OF_ONE_KIND))
     moved = ramp(survey.motion / max(survey.similarity, 0.05), *_OF_SIMILARITY)
-    if not like or (most := max(moved, ramp(survey.texture_correlation, *_ONE_CONTRAST))) >= like:
+    if moved >= like or (most := max(moved, ramp(survey.texture_correlation, *_ONE_CONTRAST))) >= like:
         return like
     return like - (like - most) * ramp(survey.matched.detail_agreement, *_LINED_UP)
 

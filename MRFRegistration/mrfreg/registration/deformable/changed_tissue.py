@@ -14,7 +14,7 @@ from mrfreg.image.box_filter import box_maximum, box_mean
 from mrfreg.image.grid import Grid, Image
 from mrfreg.registration.deformable.comparison import Comparison
 from mrfreg.registration.deformable.pair import Pair
-from mrfreg.runtime.arrays import Array, ramp
+from mrfreg.runtime.arrays import Array, ramp, ramps
 from mrfreg.transforms.resample import resample
 from mrfreg.transforms.transform import Transform
 
@@ -62,8 +62,7 @@ def one_sided_detail(both: Comparison, most: float) -> Image | None:
     if not near.any() or not (sureness := ramp(both.mean_correlation(~near), *_WELL_MATCHED)):
         return None
     ratios = np.log(_detail(both.fixed, both) / _detail(both.moving, both))
-    low, high = _LOG_DETAIL_RATIO
-    changes = np.clip((np.abs(ratios - np.median(ratios[both.texture > 0.5])) - low) / (high - low), 0, 1) * near
+    changes = ramps(np.abs(ratios - np.median(ratios[both.texture > 0.5])), *_LOG_DETAIL_RATIO) * near
     return Image((most * sureness * changes).astype(np.float32), both.grid) if changes.any() else None
 
 

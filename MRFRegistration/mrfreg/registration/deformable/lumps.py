@@ -13,7 +13,7 @@ from mrfreg.image.grid import Grid, Image, map_points
 from mrfreg.image.scan import Level
 from mrfreg.registration.deformable.pair import Pair
 from mrfreg.registration.linear.samples import read
-from mrfreg.runtime.arrays import Array
+from mrfreg.runtime.arrays import Array, ramps
 from mrfreg.transforms.deformation import Deformation
 from mrfreg.transforms.transform import Transform
 
@@ -58,11 +58,11 @@ def resized_lumps(pair: Pair, deformation: Deformation, voxel_mm: float, in_eith
     rays, to_moving = _rays(grid), Transform(pair.matrix, deformation).to_moving
     here = _lumps_at(fixed, places, rays, voxel_mm)
     there = _lumps_at(moving, to_moving(here.centres), rays @ pair.matrix[:3, :3].T, voxel_mm)
-    sureness = np.minimum(here.sureness, there.sureness) * _ramps(changes, *_LOG_VOLUME_CHANGE)
-    sureness *= _ramps(np.abs(np.log(here.radius_mm / there.radius_mm)), *_LOG_RADIUS_RATIO)
+    sureness = np.minimum(here.sureness, there.sureness) * ramps(changes, *_LOG_VOLUME_CHANGE)
+    sureness *= ramps(np.abs(np.log(here.radius_mm / there.radius_mm)), *_LOG_RADIUS_RATIO)
     if in_either:
-        sureness = np.maximum(sureness, np.maximum(here.sureness, there.sureness) * _ramps(changes, *_LARGE_CHANGE))
-    if not (sureness := _ramps(sureness, *_ALL_TOLD)).any():
+        sureness = np.maximum(sureness, np.maximum(here.sureness, there.sureness) * ramps(changes, *_LARGE_CHANGE))
+    if not (sureness := ramps(sureness, *_ALL_TOLD)).any():
         return None
     values = np.zeros(grid.shape, np.float32)
     outer_mm = np.percentile([here.radii_mm, there.radii_mm], 75, axis=2).max(0)
@@ -113,18 +113,14 @@ def _lumps_at(level: Level, centres: Array, rays: Array, voxel_mm: float) -> _Lu
         contrast = np.maximum(np.percentile(differences.max(2), 20, axis=1), 1e-3)
         # The steps before the edge are counted softly, so that a radius does not jump with the noise.
         shares = np.maximum.accumulate(differences, axis=2) / contrast[:, None, None]
-        radii_mm = np.maximum(_ramps(shares, 0.6, 0.4).sum(2) - 0.5, 0.5) * voxel_mm / 2
+        radii_mm = np.maximum(ramps(shares, 0.6, 0.4).sum(2) - 0.5, 0.5) * voxel_mm / 2
         radius_mm = np.median(radii_mm, 1, keepdims=True)
         if left:
             centres = centres + 3 * np.minimum(radii_mm, 1.5 * radius_mm) @ rays / len(rays)
-    roundness = _ramps(np.abs(np.log(radii_mm / radius_mm)), 0.45, 0.3).mean(1)
+    roundness = ramps(np.abs(np.log(radii_mm / radius_mm)), 0.45, 0.3).mean(1)
     is_inner = distances <= 0.6 * radius_mm
     unevenness = 2 * (differences.mean(1) * is_inner).sum(1) / is_inner.sum(1) / contrast
-    sureness = _ramps(roundness, *_ROUNDNESS) * _ramps(unevenness, *_UNEVENNESS)
-    sureness *= _ramps(radius_mm[:, 0] / voxel_mm, *_RADIUS_VOXELS)
-    sureness *= _ramps(radius_mm[:, 0] / distances[-1], 0.95, 0.8)
+    sureness = ramps(roundness, *_ROUNDNESS) * ramps(unevenness, *_UNEVENNESS)
+    sureness *= ramps(radius_mm[:, 0] / voxel_mm, *_RADIUS_VOXELS)
+    sureness *= ramps(radius_mm[:, 0] / distances[-1], 0.95, 0.8)
     return _Lumps(centres, radii_mm, sureness)
-
-
-def _ramps(values: Array, low: float, high: float) -> Array:
-    return np.asarray(np.clip((values - low) / (high - low), 0, 1))

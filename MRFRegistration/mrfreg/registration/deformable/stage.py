@@ -70,6 +70,7 @@ def _unless_outlined(changes: Image | None, pair: Pair, spline: BSpline | None, 
         index = np.argwhere(changes.values)
         points = map_points(changes.grid.matrix, index)
         changes.values[*index[pair.contours.are_near(points, Transform(pair.matrix, spline), 3 * voxel_mm)].T] = 0
+        return changes if changes.values.any() else None
     return changes
 
 
