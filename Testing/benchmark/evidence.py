@@ -16,6 +16,7 @@ from mrfreg.io.points import read_points
 from mrfreg.registration.deformable import adaptation
 from mrfreg.registration.deformable.pair import Pair
 from mrfreg.registration.deformable.survey import survey as survey_pair
+from mrfreg.transforms.transform import Transform
 
 _FEWEST_POINTS = 50
 
@@ -50,27 +51,38 @@ def survey(folder, names):
 @click.argument("names", nargs=-1)
 def uncertainty(folder, names):
     """The stated uncertainty against the true errors, in each suite with the weights fitted on all the others."""
-    suites = defaultdict(list)
+    suites, unbent = defaultdict(list), defaultdict(list)
     for case in load_cases(folder, names):
         if "fixed_points" not in case:
             continue
-        fixed, moving = (read_points(case[key], "point list").positions for key in ("fixed_points", "moving_points"))
-        if len(fixed) >= _FEWEST_POINTS:
+        points = [read_points(case[key], "point list").positions for key in ("fixed_points", "moving_points")]
+        if len(points[0]) >= _FEWEST_POINTS:
             result = _register(case, "fusion" if case.get("preset") == "fusion" else "general")
-            nodes, parts = squared_parts(*result.scans, result.mapping)
-            index = map_points(nodes.inverse, fixed).T
-            squares = np.array(
-                [ndimage.map_coordinates(parts[key], index, order=1, mode="nearest") for key in ("misfit", *WEIGHTS)]
-            )
-            suites[case["suite"]].append((squares, np.linalg.norm(result.to_moving(fixed) - moving, axis=1)))
-    rows = []
-    for name, pairs in suites.items():
-        weights = _fitted([others for other, others in suites.items() if other != name])
-        stated = [(_stated(weights, squares), errors) for squares, errors in pairs]
-        rows.append(np.mean([(stats.spearmanr(*one)[0], np.mean(one[1] < 2 * one[0])) for one in stated], 0))
-        print(f"{name:16} rank correlation {rows[-1][0]:5.2f}, under twice the stated {rows[-1][1]:4.0%}")
-    print("{:16} rank correlation {:5.2f}, under twice the stated {:4.0%}".format("mean", *np.mean(rows, 0)))
+            suites[case["suite"]].append(_parts_and_errors(result.scans, result.mapping, *points))
+            if result.mapping.deformation:
+                unbent[case["suite"]].append(_parts_and_errors(result.scans, Transform(result.mapping.matrix), *points))
+    weights = {name: _fitted([pairs for other, pairs in suites.items() if other != name]) for name in suites}
+    _print_scores(suites, weights)
     print("Fitted on all:", dict(zip(WEIGHTS, _fitted(suites.values()).round(2).tolist(), strict=True)))
+    if unbent:
+        print("The rigid stage alone, where the anatomy has bent:")
+        _print_scores(unbent, weights)
+
+
+def _parts_and_errors(scans, transform, fixed, moving):
+    nodes, parts = squared_parts(*scans, transform)
+    index = map_points(nodes.inverse, fixed).T
+    squares = [ndimage.map_coordinates(parts[key], index, order=1, mode="nearest") for key in ("misfit", *WEIGHTS)]
+    return np.array(squares), np.linalg.norm(transform.to_moving(fixed) - moving, axis=1)
+
+
+def _print_scores(suites, weights):
+    rows = {}
+    for name, pairs in suites.items():
+        stated = [(_stated(weights[name], squares), errors) for squares, errors in pairs]
+        rows[name] = np.mean([(stats.spearmanr(*one)[0], np.mean(one[1] < 2 * one[0])) for one in stated], 0)
+    for name, (rank, covered) in (rows | {"mean": np.mean(list(rows.values()), 0)}).items():
+        print(f"{name:16} rank correlation {rank:6.3f}, under twice the stated {covered:4.0%}")
 
 
 def _stated(weights, squares):
@@ -78,14 +90,17 @@ def _stated(weights, squares):
 
 
 def _fitted(suites):
-    """Least squares on logarithms. A pair's overall level counts a tenth, since its truth has an error of its own."""
+    """Least squares on logarithms. A pair's overall level counts a tenth, since its truth has an error of its own.
+
+    To understate is the worse fault, and counts four times as much.
+    """
 
     def cost(logs):
         total = 0
         for pairs in suites:
             for squares, errors in pairs:
                 misses = np.log((errors + 0.1) / (_stated(np.exp(logs), squares) + 0.1))
-                total += (misses.var() + 0.1 * misses.mean() ** 2) / len(pairs)
+                total += (misses.var() + (0.4 if misses.mean() > 0 else 0.1) * misses.mean() ** 2) / len(pairs)
         return total
 
     return np.exp(optimize.minimize(cost, np.full(len(WEIGHTS), -1.0), bounds=[(-5, 2)] * len(WEIGHTS)).x)

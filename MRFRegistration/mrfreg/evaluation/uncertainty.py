@@ -15,14 +15,16 @@ from mrfreg.image.scan import Scan, blur_to_match
 from mrfreg.mrf import marginals
 from mrfreg.registration.deformable.labelling import LevelProblem
 from mrfreg.registration.deformable.pair import Pair
-from mrfreg.runtime.arrays import Array
+from mrfreg.runtime.arrays import Array, ramps
 from mrfreg.transforms.bspline import BSpline, control_grid
-from mrfreg.transforms.resample import resample
+from mrfreg.transforms.resample import resample, values_at
 from mrfreg.transforms.transform import Transform
 
 _GRID_VOXELS, _STEPS, _SMOOTHNESS, _TEMPERATURE = 4, 3, 0.1, 0.02
 _NEIGHBOURS = 2
-WEIGHTS = {"pose": 0.88, "refit": 1.02, "drift": 1.03, "change": 0.37}
+_CLEAR_GAIN = 0.2, 0.4
+"""The share of the cost that an offset must save. Between kinds of scan a trial drifts where it saves less."""
+WEIGHTS = {"pose": 0.65, "round trip": 0.75, "refit": 1.09, "drift": 1.14, "change": 0.75}
 _OF_SHIFT = 0.1
 """Is added to the lever, since an error of shift remains where an error of rotation vanishes."""
 _OF_REACH = 0.6
@@ -32,11 +34,11 @@ _OF_REACH = 0.6
 def uncertainty(fixed: Scan, moving: Scan, transform: Transform, grid: Grid) -> Image:
     """In millimetres, on a grid in the fixed scan. The misfit and the weighted parts add in squares."""
     pair, voxel_mm = _aligned(fixed, moving, transform)
-    nodes, parts = _parts((fixed, moving), pair, voxel_mm, transform)
+    lattice, parts = _parts((fixed, moving), pair, voxel_mm, transform)
     squares = parts["misfit"] + sum(weight**2 * parts[name] for name, weight in WEIGHTS.items())
-    labels = pattern("dense", _STEPS, nodes.non_singleton_axes)
+    labels = pattern("dense", _STEPS, lattice.non_singleton_axes)
     unknown = _OF_REACH * voxel_mm * float(np.sqrt((labels**2).sum(1).mean()))
-    on_grid = resample(Image(np.sqrt(squares).astype(np.float32), nodes), Transform(), grid, outside=unknown).values
+    on_grid = resample(Image(np.sqrt(squares).astype(np.float32), lattice), Transform(), grid, outside=unknown).values
     assert pair.moving.present is not None
     shown = resample(Image(pair.moving.present.astype(np.float32), pair.moving.grid), Transform(), grid, outside=1.0)
     return Image(np.maximum(on_grid, np.float32(unknown) * (1 - shown.values)), grid)
@@ -50,50 +52,75 @@ def squared_parts(fixed: Scan, moving: Scan, transform: Transform) -> tuple[Grid
 def _parts(
     scans: tuple[Scan, Scan], pair: Pair, voxel_mm: float, transform: Transform
 ) -> tuple[Grid, dict[str, Array]]:
-    """Squared millimetres at the nodes of a trial labelling.
+    """Squared millimetres, on a grid twice as fine as a trial labelling's.
 
-    misfit: the trial's offset, as far as it exceeds a label's step. It is measured, and so has no weight to fit.
-    drift: the offset that a node shares with its neighbours, in which noise cancels. After a linear result it shows
-        anatomy that has bent, and is part of the misfit beyond half a step.
+    misfit: the trial's offset, where that clearly matches better. After a linear result it also holds the round trip,
+        which is then the bending of the anatomy. Both are measured, and so have no weight to fit.
+    round trip: after a deformation, what a registration the other way round does not undo.
+    drift: the offset that a node shares with its neighbours, in which noise cancels.
     pose, refit: an error grows with the lever from the middle of the shared anatomy, and is large where other measures
         would move the result. Both are noisy guesses at one error, so they count by their geometric mean.
-    change: the deformation changes across a control cell where organs slide, which a spline blurs.
+    change: the deformation changes abruptly where organs slide, which a spline blurs. The trial's grid would miss it.
     """
-    nodes = control_grid(pair.region, _GRID_VOXELS * voxel_mm)
-    offsets, around = _trial_offsets(pair, nodes, voxel_mm), (_NEIGHBOURS * nodes.non_singleton_axes).tolist()
-    drift_mm = np.linalg.norm([box_mean(component, around) for component in offsets], axis=0)
-    levers = _OF_SHIFT + _levers(pair, nodes, voxel_mm)
+    nodes, masked = control_grid(pair.region, _GRID_VOXELS * voxel_mm), mask_blank_background(*scans)
+    (offsets, gains), shared = _trial(pair, nodes, voxel_mm), _shared_anatomy(pair)
+    levers = _OF_SHIFT + ((nodes.points() - shared.mean(0)) ** 2).sum(-1) / max(shared.var(0).sum(), voxel_mm**2)
+    round_trips = refits.round_trips(*masked, transform, nodes)
     parts: dict[str, Array] = dict.fromkeys(WEIGHTS, np.zeros(nodes.shape))
-    parts["misfit"] = np.maximum(np.linalg.norm(offsets, axis=0) - voxel_mm, 0) ** 2
+    parts["misfit"] = (offsets**2).sum(0) * ramps(gains, *_CLEAR_GAIN) ** 2
     if transform.deformation:
         parts["refit"] = voxel_mm * np.sqrt(levers * refits.deformation_moves(pair, voxel_mm, nodes))
-        parts["drift"], parts["change"] = drift_mm**2, _change(transform, nodes)
+        parts["drift"] = np.sum([_around(component, nodes, _NEIGHBOURS) ** 2 for component in offsets], 0)
+        parts["round trip"] = round_trips
     else:
-        moves = refits.pose_moves(*mask_blank_background(*scans), transform.matrix, voxel_mm, nodes)
-        parts["pose"] = voxel_mm * np.sqrt(levers * moves)
-        parts["misfit"] += np.maximum(drift_mm - voxel_mm / 2, 0) ** 2
-    return nodes, parts
+        # Where the trial wanders all over, as between PET and MR, every measure is less sure of the pose.
+        wander = np.nanmean(values_at(Image((offsets**2).sum(0), nodes), shared))
+        moves = refits.pose_moves(*masked, transform.matrix, voxel_mm, nodes)
+        parts["pose"] = (voxel_mm + wander / voxel_mm) * np.sqrt(levers * moves)
+        parts["misfit"] += _bending(Image(round_trips, nodes), shared, voxel_mm)
+    finer = nodes.window(0, 2 * np.array(nodes.shape) - 1, np.where(nodes.non_singleton_axes, 0.5, 1))
+    for name, part in parts.items():
+        parts[name] = resample(Image(part.astype(np.float32), nodes), Transform(), finer).values
+    return finer, parts | {"change": _change(transform, finer)}
 
 
-def _levers(pair: Pair, nodes: Grid, voxel_mm: float) -> Array:
-    """The squared distance from the middle of the anatomy that both scans show, in units of its mean there."""
+def _bending(round_trips: Image, anatomy: Array, voxel_mm: float) -> Array:
+    """What a linear result's round trips show beyond noise.
+
+    Between kinds of scan even a rigid head is bent by about a voxel, and in places by two. So they count as far as the
+    typical one exceeds a voxel, or else as far as each exceeds two.
+    """
+    typical = max(float(np.nanmedian(values_at(round_trips, anatomy))), voxel_mm**2)
+    squares = round_trips.values
+    return np.asarray(np.maximum(squares * (1 - voxel_mm**2 / typical), squares - (2 * voxel_mm) ** 2))
+
+
+def _shared_anatomy(pair: Pair) -> Array:
+    """Points of the anatomy that both scans show."""
     points = pair.fixed.anatomy_points
     assert pair.moving.present is not None
     index = np.rint(map_points(pair.moving.grid.inverse, points)).astype(int)
     is_shared = pair.moving.present[*np.clip(index, 0, np.array(pair.moving.grid.shape) - 1).T]
-    shared = points[is_shared] if is_shared.any() else points
-    return np.asarray(((nodes.points() - shared.mean(0)) ** 2).sum(-1) / max(shared.var(0).sum(), voxel_mm**2))
+    return np.asarray(points[is_shared]) if is_shared.any() else points
 
 
-def _trial_offsets(pair: Pair, nodes: Grid, voxel_mm: float) -> Array:
-    """The mean shift (3, z, y, x) of each node, weighted by its min-marginals."""
+def _trial(pair: Pair, nodes: Grid, voxel_mm: float) -> tuple[Array, Array]:
+    """The mean shift (3, z, y, x) of each node by its min-marginals, and the share of the cost nearby that it saves."""
     grid_mm = _GRID_VOXELS * voxel_mm
     trial = DeformableSettings("mind", _STEPS * voxel_mm, _STEPS, first_grid_mm=grid_mm, smoothness=_SMOOTHNESS)
     settings, still = Settings(grid_spacing_mm=grid_mm, deformable=trial), BSpline.zero(nodes)
-    energy = LevelProblem(pair, nodes, still, label_levels(settings)[0], settings).step(still, 1.0).energy
-    shares = marginals.confidence(marginals.min_marginals(energy, sweeps=2), _TEMPERATURE)
+    step = LevelProblem(pair, nodes, still, label_levels(settings)[0], settings).step(still, 1.0)
+    shares = marginals.confidence(marginals.min_marginals(step.energy, sweeps=2), _TEMPERATURE)
     offsets = shares @ (voxel_mm * pattern("dense", _STEPS, nodes.non_singleton_axes))
-    return np.ascontiguousarray(offsets.T.reshape(3, *nodes.shape), np.float32)
+    costs = step.energy.unary[:, step.stay[0]], np.einsum("nl,nl->n", shares, step.energy.unary)
+    before, after = (_around(cost, nodes, 1) for cost in costs)
+    return offsets.T.reshape(3, *nodes.shape), (before - after) / np.maximum(before, 1e-6)
+
+
+def _around(values: Array, nodes: Grid, radius: int) -> Array:
+    """The mean over each node's neighbourhood."""
+    on_nodes = np.ascontiguousarray(values.reshape(nodes.shape), np.float32)
+    return box_mean(on_nodes, (radius * nodes.non_singleton_axes).tolist())
 
 
 def _aligned(fixed: Scan, moving: Scan, transform: Transform) -> tuple[Pair, float]:

@@ -1,12 +1,14 @@
 import numpy as np
+import pytest
 from scipy import ndimage, stats
 
-from heads import MOVED, STILL, WARPED, scan
+from heads import MOVED, STILL, WARPED, part, scan
 from mrfreg.evaluation.uncertainty import uncertainty
 from mrfreg.image.grid import Image, map_points
-from mrfreg.phantom import rigid_motion
+from mrfreg.phantom import Head, rigid_motion
 from mrfreg.registration.preparation import prepare
 from mrfreg.transforms.bspline import BSpline
+from mrfreg.transforms.resample import resample, values_at
 from mrfreg.transforms.transform import Transform
 from planes import GRID, plane
 
@@ -54,6 +56,40 @@ def test_uncertainty_shows_a_small_shift_even_in_the_middle():
     assert np.median(shifted) > 1.5 * np.median(right)
 
 
-def test_uncertainty_of_a_rigid_result_shows_anatomy_that_has_bent():
-    stated, errors = stated_and_true(WARPED, Transform(WARPED.pose))
-    assert np.mean(errors < 2 * stated) > 0.9
+@pytest.mark.parametrize("head", [WARPED, Head(MOVED.pose, 12.0)], ids=["a little", "beyond the trial's reach"])
+def test_uncertainty_of_a_rigid_result_shows_anatomy_that_has_bent(head):
+    stated, errors = stated_and_true(head, Transform(head.pose))
+    assert np.mean(errors < 2 * stated) > 0.95
+    assert 0.8 < np.median(stated / errors) < 2
+    assert stats.spearmanr(stated, errors)[0] > 0.6
+
+
+@pytest.mark.parametrize("is_rigid", [True, False])
+def test_uncertainty_shows_one_place_that_is_wrong_by_more_than_the_trial_reaches(is_rigid):
+    x, y, _ = np.moveaxis(GRID.points(), -1, 0)
+    distance = np.hypot(x - 15, y + 20)
+    bump = Transform(deformation=BSpline.through(GRID, np.exp(-((distance[..., None] / 28) ** 2)) * (12, 0, 0)))
+    fixed, transform = (resample(plane(), bump, GRID), Transform()) if is_rigid else (plane(), bump)
+    stated = uncertainty(prepare(fixed, "fixed"), prepare(plane(seed=1), "moving"), transform, GRID).values
+    assert 8 < np.median(stated[distance < 8]) < 16
+    assert np.median(stated[(distance > 55) & (np.hypot(x / 62, y / 78) < 1)]) < 2
+
+
+def test_uncertainty_of_a_right_pose_between_ct_and_mr_has_no_hot_spot():
+    fixed = scan(STILL, "t1")
+    scans = prepare(fixed, "fixed"), prepare(scan(MOVED, "ct"), "moving")
+    stated = uncertainty(*scans, Transform(MOVED.pose), fixed.grid)
+    assert values_at(stated, MOVED.landmarks()[0]).max() < 2.5
+
+
+@pytest.mark.parametrize("slices", [1, 3])
+def test_uncertainty_is_finite_for_a_slice_or_a_slab_in_a_volume(slices):
+    fixed = part(scan(STILL, "t1"), 0, 30, slices)
+    scans = prepare(fixed, "fixed"), prepare(scan(MOVED, "t2"), "moving")
+    assert 0 < np.median(uncertainty(*scans, Transform(MOVED.pose), fixed.grid).values) < 4
+
+
+def test_uncertainty_is_high_everywhere_if_the_scans_do_not_overlap():
+    fixed = scan(STILL, "t1")
+    scans, away = (prepare(fixed, "fixed"), prepare(fixed, "moving")), rigid_motion((0, 0, 0), (900, 0, 0))
+    assert uncertainty(*scans, Transform(away), fixed.grid).values.min() > 4
