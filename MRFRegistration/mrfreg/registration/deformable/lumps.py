@@ -26,6 +26,10 @@ _LOG_RADIUS_RATIO = 0.08, 0.16
 _RADIUS_VOXELS = 2.0, 3.0
 _ROUNDNESS = 0.72, 0.84
 _UNEVENNESS = 0.22, 0.14
+_LONE_CHANGE, _TIMES_OTHERS, _CALM = (0.5, 0.65), (1.25, 1.55), (0.8, 0.65)
+"""Against its surroundings, a beating heart or a sliding organ doubles or halves the volume in several places."""
+_CONFINED = 0.45, 0.3
+"""A filling bladder changes the volume all over the rays' reach, and a lesion in only a part of it."""
 _ALL_TOLD = 0.15, 0.5
 """For the product of the others, since a lump that is held only loosely is squeezed all the same."""
 
@@ -47,10 +51,11 @@ class _Lumps:
 def resized_lumps(pair: Pair, deformation: Deformation, voxel_mm: float, in_either: bool = False) -> Image | None:
     """From 0 to 1: how surely each fixed voxel lies in a lump that has another size in the moving scan.
 
+    It must be round and even in both scans, or else be the one large change of volume in scans that are otherwise calm.
     With `in_either`, a lump that shows clearly in only one scan counts too, if its volume changes much. That finds
     more of the ragged lesions, but also parts of a beating heart, so it serves to warn and not to hold.
     """
-    places, changes = _volume_peaks(pair, deformation, voxel_mm)
+    places, changes, widespread = _volume_peaks(pair, deformation, voxel_mm)
     if not len(places):
         return None
     grid = pair.region.respaced(np.maximum(voxel_mm, pair.fixed.grid.spacing_mm))
@@ -60,6 +65,9 @@ def resized_lumps(pair: Pair, deformation: Deformation, voxel_mm: float, in_eith
     there = _lumps_at(moving, to_moving(here.centres), rays @ pair.matrix[:3, :3].T, voxel_mm)
     sureness = np.minimum(here.sureness, there.sureness) * ramps(changes, *_LOG_VOLUME_CHANGE)
     sureness *= ramps(np.abs(np.log(here.radius_mm / there.radius_mm)), *_LOG_RADIUS_RATIO)
+    others = _greatest_elsewhere(places, changes, _RAY_VOXELS * voxel_mm)
+    lone = ramps(changes, *_LONE_CHANGE) * ramps(others, *_CALM) * ramps(widespread, *_CONFINED)
+    sureness = np.maximum(sureness, lone if in_either else lone * ramps(changes / others, *_TIMES_OTHERS))
     if in_either:
         sureness = np.maximum(sureness, np.maximum(here.sureness, there.sureness) * ramps(changes, *_LARGE_CHANGE))
     if not (sureness := ramps(sureness, *_ALL_TOLD)).any():
@@ -80,15 +88,21 @@ def _ball(grid: Grid, centre: Array, radius_mm: float) -> Array:
     return np.asarray(z + y + x < radius_mm**2)
 
 
-def _volume_peaks(pair: Pair, deformation: Deformation, voxel_mm: float) -> tuple[Array, Array]:
-    """The places (n, 3) where the log of the volume's change stands out most from its surroundings, and by how much."""
+def _volume_peaks(pair: Pair, deformation: Deformation, voxel_mm: float) -> tuple[Array, Array, Array]:
+    """The places (n, 3) where the log of the volume's change stands out most, by how much, and its mean size around."""
     grid = pair.region.respaced(np.maximum(2 * voxel_mm, pair.fixed.grid.spacing_mm))
     logs = np.log(np.maximum(deformation.determinants_on(grid), np.float32(0.05)))
     near, wide = (np.rint(voxels * voxel_mm / grid.spacing_mm).astype(int) for voxels in (2, 12))
     excess = np.abs(box_mean(logs, near) - box_mean(logs, wide))
     peaks = np.argwhere((excess > _LOG_VOLUME_CHANGE[0]) & (excess == box_maximum(excess, near + 1)))
     peaks = peaks[np.argsort(-excess[*peaks.T], kind="stable")[:_MOST_PEAKS]]
-    return map_points(grid.matrix, peaks), excess[*peaks.T]
+    return map_points(grid.matrix, peaks), excess[*peaks.T], box_mean(np.abs(logs), wide)[*peaks.T]
+
+
+def _greatest_elsewhere(places: Array, changes: Array, beyond_mm: float) -> Array:
+    """For each peak, the greatest of those that are not part of the same lump."""
+    apart_mm = np.linalg.norm(places[:, None] - places, axis=-1)
+    return np.asarray((changes * ramps(apart_mm, 0.8 * beyond_mm, beyond_mm)).max(1, initial=_LOG_VOLUME_CHANGE[0]))
 
 
 def _rays(grid: Grid) -> Array:

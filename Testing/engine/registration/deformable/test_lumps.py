@@ -34,6 +34,23 @@ def test_a_faint_lesion_keeps_its_new_size_while_the_head_bends(before_mm, after
     assert not result.doubts
 
 
+def with_ragged_lesion(head, radius_mm, has_rim):
+    """Lobed and mottled, so that no ray finds a round and even lump."""
+    image = scan(head, "ct", (2.0, 2.0, 2.0))
+    local = (head.unmoved(image.grid.points()) - SITE) / radius_mm
+    x, y, z = np.moveaxis(local, -1, 0)
+    depth = 1 + 0.25 * np.sin(3 * x + 1) * np.cos(3 * y) - np.linalg.norm(local / (1.4, 1, 0.75), axis=-1)
+    contrast = np.where(depth < 0.35, 1, 0.2) if has_rim else 1 + 0.5 * np.sin(5 * x + 4 * z) * np.sin(5 * y)
+    return itk(changed(image, image.values + 120 * contrast * (depth > 0)))
+
+
+@pytest.mark.parametrize("has_rim", [False, True])
+@pytest.mark.parametrize(("before_mm", "after_mm"), [(9, 13), (13, 9)])
+def test_a_ragged_lesion_keeps_its_new_size_if_nothing_else_changes_its_volume(before_mm, after_mm, has_rim):
+    fixed, moving = with_ragged_lesion(STILL, before_mm, has_rim), with_ragged_lesion(WARPED, after_mm, has_rim)
+    assert left_of_lesion(mrfreg.register(fixed, moving), after_mm) == pytest.approx(1, abs=0.2)
+
+
 def test_a_lesion_that_was_squeezed_is_the_first_place_to_distrust(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(lumps, "resized_lumps", lambda *_: None)
@@ -42,6 +59,13 @@ def test_a_lesion_that_was_squeezed_is_the_first_place_to_distrust(monkeypatch):
     worst = find_regions(*result.scans, result.mapping)[0]
     assert worst["kind"] == "volume"
     assert np.linalg.norm(worst["centre_lps_mm"] - SITE) < 5
+
+
+def test_an_organ_that_fills_is_followed():
+    result = mrfreg.register(with_lesion(STILL, 24), with_lesion(WARPED, 31))
+    around = SITE + 2 * (AROUND - SITE)
+    before, after = is_lesion(around, 24), is_lesion(WARPED.unmoved(result.to_moving(around)), 31)
+    assert 2 * (before & after).sum() / (before.sum() + after.sum()) > 0.8  # 0.63 if it is held
 
 
 def test_a_lesion_of_unchanged_size_is_not_held():
