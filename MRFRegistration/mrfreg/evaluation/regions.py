@@ -51,17 +51,20 @@ def _excesses(both: Comparison, pair: Pair, transform: Transform) -> Iterator[tu
     """Maps that are above 1 where there is cause, with the most telling cause first."""
     if changes := changed_tissue.replaced_tissue(both):
         yield "changed", 3 * changes.values
+    voxel_mm = float(np.clip(PolishSettings().voxel_mm, both.voxel_mm / 2, both.voxel_mm))
     if transform.deformation:
-        voxel_mm = float(np.clip(PolishSettings().voxel_mm, both.voxel_mm / 2, both.voxel_mm))
         if resized := lumps.resized_lumps(pair, transform.deformation, voxel_mm, in_either=True):
             yield "volume", 3 * both.usable * resample(resized, Transform(), both.grid).values
         ratios = np.maximum(transform.deformation.determinants_on(both.grid), 0.01)
         yield "volume", both.tissue * np.abs(np.log(ratios)) / np.log(_VOLUME_RATIO)
-    yield "directions", both.tissue * _disagreement_mm(both) / (_DISAGREEMENT_VOXELS * both.voxel_mm)
-    # Between kinds of scan, much structure shows in only one, and that is no fault of the result.
+    # Between kinds of scan, much structure shows in only one or has another size, and that is no fault of the result.
     texture = box_mean(both.texture.astype(np.float32), both.radii(2))
     match = box_mean((both.correlation * both.texture).astype(np.float32), both.radii(2)) / np.maximum(texture, 1e-3)
-    if (is_textured := both.tissue & (texture > 0.7)).any() and (usual := np.median(match[is_textured])) > _LEAST_MATCH:
+    usual = np.median(match[is_textured]) if (is_textured := both.tissue & (texture > 0.7)).any() else 0.0
+    if usual > _LEAST_MATCH and (unequal := lumps.unequal_lumps(pair, transform.deformation, both, voxel_mm)):
+        yield "changed", 3 * both.usable * resample(unequal, Transform(), both.grid).values
+    yield "directions", both.tissue * _disagreement_mm(both) / (_DISAGREEMENT_VOXELS * both.voxel_mm)
+    if usual > _LEAST_MATCH:
         yield "unmatched", is_textured * (1 - match / usual) / (1 - _UNMATCHED_SHARE)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from mrfreg.image.box_filter import box_maximum, box_mean
 from mrfreg.image.grid import Grid, Image, map_points
 from mrfreg.image.scan import Level
+from mrfreg.registration.deformable.comparison import Comparison
 from mrfreg.registration.deformable.pair import Pair
 from mrfreg.registration.linear.samples import read
 from mrfreg.runtime.arrays import Array, ramps
@@ -19,6 +20,8 @@ from mrfreg.transforms.transform import Transform
 
 _MOST_PEAKS, _RAYS, _RAY_VOXELS, _RECENTRINGS = 24, 32, 14, 3
 """The rays are too short for a heart's chamber or a full bladder, whose change of volume is motion."""
+_SHELL_VOXELS, _LEAST_UNLIKE = 6, 0.03
+"""A box of this radius takes in a lesion's outline, and so finds its middle."""
 
 # From the first value of each pair to the second, a peak goes from motion to a lump that has changed.
 _LOG_VOLUME_CHANGE, _LARGE_CHANGE = (0.2, 0.3), (0.45, 0.65)
@@ -58,18 +61,45 @@ def resized_lumps(pair: Pair, deformation: Deformation, voxel_mm: float, in_eith
     places, changes, widespread = _volume_peaks(pair, deformation, voxel_mm)
     if not len(places):
         return None
-    grid = pair.region.respaced(np.maximum(voxel_mm, pair.fixed.grid.spacing_mm))
-    fixed, moving = pair.levels(grid, voxel_mm)
-    rays, to_moving = _rays(grid), Transform(pair.matrix, deformation).to_moving
-    here = _lumps_at(fixed, places, rays, voxel_mm)
-    there = _lumps_at(moving, to_moving(here.centres), rays @ pair.matrix[:3, :3].T, voxel_mm)
-    sureness = np.minimum(here.sureness, there.sureness) * ramps(changes, *_LOG_VOLUME_CHANGE)
-    sureness *= ramps(np.abs(np.log(here.radius_mm / there.radius_mm)), *_LOG_RADIUS_RATIO)
+    grid, here, there = _in_both(pair, deformation, places, voxel_mm)
+    sureness = _unequal(here, there) * ramps(changes, *_LOG_VOLUME_CHANGE)
     others = _greatest_elsewhere(places, changes, _RAY_VOXELS * voxel_mm)
     lone = ramps(changes, *_LONE_CHANGE) * ramps(others, *_CALM) * ramps(widespread, *_CONFINED)
     sureness = np.maximum(sureness, lone if in_either else lone * ramps(changes / others, *_TIMES_OTHERS))
     if in_either:
         sureness = np.maximum(sureness, np.maximum(here.sureness, there.sureness) * ramps(changes, *_LARGE_CHANGE))
+    return _painted(grid, here, there, sureness)
+
+
+def unequal_lumps(pair: Pair, deformation: Deformation | None, both: Comparison, voxel_mm: float) -> Image | None:
+    """The same for lumps that have kept their size. Each leaves a shell in which the scans do not correlate."""
+    unlike = ((1 - both.correlation) * both.texture * both.usable).astype(np.float32)
+    near = both.radii(_SHELL_VOXELS * voxel_mm / both.voxel_mm)
+    excess = box_mean(box_mean(unlike, near), both.radii(1)) - box_mean(unlike, [2 * radius for radius in near])
+    if not len(peaks := _peaks(excess, _LEAST_UNLIKE, both.radii(2))):
+        return None
+    grid, here, there = _in_both(pair, deformation, map_points(both.grid.matrix, peaks), voxel_mm)
+    return _painted(grid, here, there, _unequal(here, there))
+
+
+def _in_both(
+    pair: Pair, deformation: Deformation | None, places: Array, voxel_mm: float
+) -> tuple[Grid, _Lumps, _Lumps]:
+    """The lumps at `places` in the fixed scan, and at their middles' matches in the moving one."""
+    grid = pair.region.respaced(np.maximum(voxel_mm, pair.fixed.grid.spacing_mm))
+    fixed, moving = pair.levels(grid, voxel_mm)
+    rays, to_moving = _rays(grid), Transform(pair.matrix, deformation).to_moving
+    here = _lumps_at(fixed, places, rays, voxel_mm)
+    return grid, here, _lumps_at(moving, to_moving(here.centres), rays @ pair.matrix[:3, :3].T, voxel_mm)
+
+
+def _unequal(here: _Lumps, there: _Lumps) -> Array:
+    differ = ramps(np.abs(np.log(here.radius_mm / there.radius_mm)), *_LOG_RADIUS_RATIO)
+    return np.asarray(np.minimum(here.sureness, there.sureness) * differ)
+
+
+def _painted(grid: Grid, here: _Lumps, there: _Lumps, sureness: Array) -> Image | None:
+    """Each lump as a ball of the larger of its two sizes."""
     if not (sureness := ramps(sureness, *_ALL_TOLD)).any():
         return None
     values = np.zeros(grid.shape, np.float32)
@@ -94,9 +124,14 @@ def _volume_peaks(pair: Pair, deformation: Deformation, voxel_mm: float) -> tupl
     logs = np.log(np.maximum(deformation.determinants_on(grid), np.float32(0.05)))
     near, wide = (np.rint(voxels * voxel_mm / grid.spacing_mm).astype(int) for voxels in (2, 12))
     excess = np.abs(box_mean(logs, near) - box_mean(logs, wide))
-    peaks = np.argwhere((excess > _LOG_VOLUME_CHANGE[0]) & (excess == box_maximum(excess, near + 1)))
-    peaks = peaks[np.argsort(-excess[*peaks.T], kind="stable")[:_MOST_PEAKS]]
+    peaks = _peaks(excess, _LOG_VOLUME_CHANGE[0], (near + 1).tolist())
     return map_points(grid.matrix, peaks), excess[*peaks.T], box_mean(np.abs(logs), wide)[*peaks.T]
+
+
+def _peaks(values: Array, least: float, radii: list[int]) -> Array:
+    """The indices (n, 3) of the highest local maxima."""
+    peaks = np.argwhere((values > least) & (values == box_maximum(values, radii)))
+    return np.asarray(peaks[np.argsort(-values[*peaks.T], kind="stable")[:_MOST_PEAKS]])
 
 
 def _greatest_elsewhere(places: Array, changes: Array, beyond_mm: float) -> Array:

@@ -32,6 +32,9 @@ def test_a_faint_lesion_keeps_its_new_size_while_the_head_bends(before_mm, after
     result = mrfreg.register(with_lesion(STILL, before_mm), with_lesion(WARPED, after_mm))
     assert left_of_lesion(result, after_mm) == pytest.approx(1, abs=0.15)
     assert not result.doubts
+    worst = result.figures["regions"][0]
+    assert worst["kind"] == "changed"
+    assert np.linalg.norm(worst["centre_lps_mm"] - SITE) < 5
 
 
 def with_ragged_lesion(head, radius_mm, has_rim):
@@ -71,3 +74,4 @@ def test_an_organ_that_fills_is_followed():
 def test_a_lesion_of_unchanged_size_is_not_held():
     result = mrfreg.register(with_lesion(STILL, 10), with_lesion(WARPED, 10))
     assert lumps.resized_lumps(Pair(*result.scans, result.mapping.matrix), result.mapping.deformation, 2.0) is None
+    assert not result.figures["regions"]
