@@ -1,6 +1,6 @@
-"""Lumps that a deformation has squeezed or swollen to make them match, such as a lesion that has grown.
+"""Lumps that have another size in the other scan, such as a lesion that has grown.
 
-A soft deformation explains such a lump away, so it leaves no mismatch to find. It leaves a peak in the change of
+A soft deformation squeezes such a lump, so it leaves no mismatch to find. It leaves a peak in the change of
 volume instead. There, rays find the lump's edge in each scan, whatever its contrast and whatever lies around it.
 """
 
@@ -62,13 +62,13 @@ def resized_lumps(pair: Pair, deformation: Deformation, voxel_mm: float, in_eith
     if not len(places):
         return None
     grid, here, there = _in_both(pair, deformation, places, voxel_mm)
-    sureness = _unequal(here, there) * ramps(changes, *_LOG_VOLUME_CHANGE)
     others = _greatest_elsewhere(places, changes, _RAY_VOXELS * voxel_mm)
     lone = ramps(changes, *_LONE_CHANGE) * ramps(others, *_CALM) * ramps(widespread, *_CONFINED)
-    sureness = np.maximum(sureness, lone if in_either else lone * ramps(changes / others, *_TIMES_OTHERS))
     if in_either:
-        sureness = np.maximum(sureness, np.maximum(here.sureness, there.sureness) * ramps(changes, *_LARGE_CHANGE))
-    return _painted(grid, here, there, sureness)
+        ragged = np.maximum(lone, np.maximum(here.sureness, there.sureness) * ramps(changes, *_LARGE_CHANGE))
+    else:
+        ragged = lone * ramps(changes / others, *_TIMES_OTHERS)
+    return _painted(grid, here, there, np.maximum(_unequal(here, there) * ramps(changes, *_LOG_VOLUME_CHANGE), ragged))
 
 
 def unequal_lumps(pair: Pair, deformation: Deformation | None, both: Comparison, voxel_mm: float) -> Image | None:
