@@ -85,6 +85,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/evaluation/failure_checks.py
   mrfreg/evaluation/metric_types.py
   mrfreg/evaluation/metrics.py
+  mrfreg/evaluation/one_patient.py
   mrfreg/evaluation/page.py
   mrfreg/evaluation/pictures.py
   mrfreg/evaluation/refits.py
@@ -92,6 +93,7 @@ set(MODULE_PYTHON_SCRIPTS
   mrfreg/evaluation/report.py
   mrfreg/evaluation/report_rows.py
   mrfreg/evaluation/sequence_report.py
+  mrfreg/evaluation/shared_detail.py
   mrfreg/evaluation/structure_matches.py
   mrfreg/evaluation/uncertainty.py
   mrfreg/evaluation/verdict.py

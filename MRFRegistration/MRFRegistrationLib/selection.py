@@ -12,7 +12,7 @@ from mrfreg.image.kinds import Kind
 from mrfreg.image.segmentation import plain_name
 from mrfreg.transforms.plain import PlainTransform
 from mrfreg.worker import protocol
-from MRFRegistrationLib.nodes import markups, segments, space, transforms, volumes
+from MRFRegistrationLib.nodes import dicom, markups, segments, space, transforms, volumes
 from MRFRegistrationLib.nodes.space import Node
 
 OUTPUTS = ("transform", "field", "warped")
@@ -121,9 +121,8 @@ class Selection:
     def checks(self, tolerances: dict[str, float] | None = None) -> protocol.Checks:
         if problem := self.check_problem():
             raise InputError(problem)
-        return protocol.Checks(
-            self._pairs(self.fixed_check_points, self.moving_check_points), self._contours(), tolerances
-        )
+        points = self._pairs(self.fixed_check_points, self.moving_check_points)
+        return protocol.Checks(points, self._contours(), tolerances, dicom.have_one_patient_id(self.fixed, self.moving))
 
     def wanted(self, field: bool, warped: bool) -> protocol.WantedOutputs:
         return (
@@ -145,7 +144,7 @@ class Selection:
         try:
             checks = self.checks(tolerances)
         except InputError:
-            checks = protocol.Checks()
+            checks = protocol.Checks(has_one_patient_id=dicom.have_one_patient_id(self.fixed, self.moving))
         return protocol.Register(scans, guidance, checks, settings, self.wanted(field, warped), previews)
 
     def result(self) -> tuple[protocol.Scans, PlainTransform]:

@@ -140,6 +140,24 @@ def test_different_patients_get_a_question_that_names_neither(user):
     assert "ID-" not in host.questions[0]
 
 
+def test_the_panel_asks_for_a_check_of_the_patient_until_the_ids_agree(user):
+    user.open_pair()
+    blurred = sitk.GetArrayFromImage(sitk.SmoothingRecursiveGaussian(heads.itk(t1 := heads.scan(heads.MOVED, "t1")), 6))
+    user.select(moving=(moving := scenes.add_volume(heads.changed(t1, blurred), "Blurred")))
+    user.do("apply")
+    assert "Check that the scans are of one patient" in user.ui.summary.text
+    hierarchy = user.app.scene.GetSubjectHierarchyNode()
+    patient = hierarchy.CreateSubjectItem(hierarchy.GetSceneItemID(), "Someone")
+    hierarchy.SetItemAttribute(
+        patient, slicer.vtkMRMLSubjectHierarchyConstants.GetDICOMPatientIDAttributeName(), "ID-4711"
+    )
+    for node in (user.fixed, moving):
+        hierarchy.CreateItem(hierarchy.CreateStudyItem(patient, "Study"), node)
+    user.do("apply")
+    assert "one patient" not in user.ui.summary.text
+    assert "the patient IDs are the same" in user.ui.figures.text
+
+
 def test_a_new_moving_volume_does_not_overwrite_the_last_ones_results(user):
     user.open_pair()
     user.do("apply")

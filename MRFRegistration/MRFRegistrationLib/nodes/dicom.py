@@ -37,6 +37,11 @@ def are_different_patients(first: Node, second: Node) -> bool:
     return len(ids) == 2 and "" not in ids
 
 
+def have_one_patient_id(first: Node, second: Node) -> bool:
+    ids = {patient_fact(node, "PatientID") for node in (first, second)}
+    return len(ids) == 1 and "" not in ids
+
+
 def identifying_words(node: Node) -> str:
     """The patient and the volume's name. They may go only in a report whose user asked for them."""
     leads = {"PatientName": "", "PatientID": "ID ", "PatientBirthDate": "born "}

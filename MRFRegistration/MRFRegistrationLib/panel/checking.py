@@ -177,9 +177,12 @@ def _summary(known: record.Record) -> tuple[str, bool]:
         return _("The result is doubtful, for the reason given above."), True
     if outside := [row.what for row in report_rows(known.figures) if row.within is False]:
         return _("Out of tolerance: {names}.").format(names="; ".join(outside)), True
+    text = _("The checks raised no doubt, and found no place to distrust. Look at the views too.")
     if known.figures.get("regions"):
-        return _("The result as a whole raised no doubt. Click each of these places, and look at it."), False
-    return _("The checks raised no doubt, and found no place to distrust. Look at the views too."), False
+        text = _("The result as a whole raised no doubt. Click each of these places, and look at it.")
+    if known.figures.get("one_patient") == "unconfirmed":
+        text = _("Check that the scans are of one patient: neither patient IDs nor fine detail show it.") + " " + text
+    return text, False
 
 
 def figures_table(figures: Metrics) -> str:

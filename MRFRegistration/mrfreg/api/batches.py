@@ -17,6 +17,7 @@ from mrfreg.config import presets
 from mrfreg.config.schema import Value
 from mrfreg.config.settings import Settings
 from mrfreg.errors import Cancelled, DoubtfulResult, InputError, Notice
+from mrfreg.evaluation.report_rows import UNCONFIRMED
 from mrfreg.io import destination, folder_index, outputs
 from mrfreg.io.batch_table import CHECKS, Row, read_rows
 from mrfreg.io.dicom import is_dicom
@@ -212,6 +213,8 @@ def _entry(result: Result, notices: list[str]) -> Entry:
         metrics.get("landmarks_mm"),
         [one for one in metrics.get("structures", ()) if "dice" in one],
     )
+    if metrics.get("one_patient") == "unconfirmed" and not result.doubts:
+        notices = [*notices, UNCONFIRMED]
     return Entry(
         status="doubtful" if result.doubts else "sound",
         message=" ".join(dict.fromkeys([*result.doubts, *notices])),

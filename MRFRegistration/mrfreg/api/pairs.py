@@ -11,7 +11,7 @@ from mrfreg.api.structure_pairs import paired_structures
 from mrfreg.config import presets
 from mrfreg.config.settings import Settings
 from mrfreg.errors import InputError, warn_of
-from mrfreg.evaluation import failure_checks, metrics
+from mrfreg.evaluation import failure_checks, metrics, one_patient
 from mrfreg.evaluation.structure_matches import as_contours
 from mrfreg.evaluation.verdict import checked_tolerances
 from mrfreg.image.grid import Image
@@ -132,6 +132,7 @@ def register(
             layers=inputs.layers,
             used=outcome.adapted,
             target=metrics.target_of(inputs.fixed_mask, inputs.moving_mask, outcome.transform),
+            one_patient=one_patient.evidence(outcome.detail, identities[0].is_same_patient(identities[1])),
         ),
         sources=_files(
             fixed,
@@ -204,6 +205,7 @@ def evaluate(
         run.used,
         limits,
         run.target,
+        one_patient.evidence_anew(scans, mapping, run.settings, identities[0].is_same_patient(identities[1])),
     )
     sources = _files(
         fixed, moving, transform, fixed_points, moving_points, fixed_labels, moving_labels, layers, reverse

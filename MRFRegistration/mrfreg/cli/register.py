@@ -7,6 +7,7 @@ import mrfreg
 from mrfreg.cli import options
 from mrfreg.cli.terminal import FILE, conclude, progress_bar
 from mrfreg.config.settings import SOLVERS
+from mrfreg.evaluation.report_rows import UNCONFIRMED
 from mrfreg.io import outputs
 from mrfreg.io.dicom import is_dicom
 from mrfreg.runtime.threads import using_threads
@@ -49,4 +50,6 @@ def register(output: Path, write: str, **given: Any) -> int:
     with progress_bar() as listener, using_threads(given["threads"]), compiling_ahead():
         result = mrfreg.register(progress=listener, **given)
         written = result.save(output, write)
+    if result.checks.one_patient == "unconfirmed" and not result.doubts:
+        click.echo(UNCONFIRMED)
     return conclude(written, result.doubts)

@@ -1,6 +1,9 @@
 """The metrics of a transform as `report.json` stores them. docs/checking.md explains each. Loads without numba."""
 
-from typing import NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
+
+OnePatient = Literal["patient_id", "detail", "unconfirmed"]
+"""What shows that the scans are of one patient."""
 
 
 class Distances(TypedDict):
@@ -73,6 +76,7 @@ class Metrics(TypedDict):
     landmarks_before_mm: NotRequired[Distances]
     structures: NotRequired[list[StructureMatch]]
     regions: NotRequired[list[Region]]
+    one_patient: NotRequired[OnePatient]
     used: NotRequired[dict[str, int | float | str]]
     """The settings that were adapted to the pair, with the values that they came to."""
     tolerances: NotRequired[dict[str, float]]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mrfreg.config.schema import Value
-from mrfreg.evaluation.metric_types import Distances, Jacobian, LinearPart, Metrics
+from mrfreg.evaluation.metric_types import Distances, Jacobian, LinearPart, Metrics, OnePatient
 from mrfreg.evaluation.regions import find_regions
 from mrfreg.evaluation.structure_matches import Structures, matches
 from mrfreg.image.grid import Image, map_points
@@ -37,6 +37,7 @@ class Checks:
     tolerances: Mapping[str, float] = field(default_factory=dict)
     target: Sequence[float] = ()
     """The LPS point that the run was focused on, if any."""
+    one_patient: OnePatient | None = None
 
 
 def target_of(fixed_mask: Image | None, moving_mask: Image | None, transform: Transform) -> list[float]:
@@ -82,6 +83,8 @@ def evaluate(fixed: Scan, moving: Scan, transform: Transform, checks: Checks) ->
         for row in metrics["structures"]:
             if plain_name(GUIDING_CONTOUR + row["name"]) in guiding:
                 row["is_guiding"] = True
+    if checks.one_patient:
+        metrics["one_patient"] = checks.one_patient
     if checks.tolerances:
         metrics["tolerances"] = dict(checks.tolerances)
     if checks.target:

@@ -71,23 +71,26 @@ class Report:
         else:
             yield banner("notice", "Not yet accepted or rejected.")
         yield from (banner("doubt", "Doubtful.", doubt) for doubt in self.doubts)
+        is_unconfirmed = not self.doubts and self.figures.get("one_patient") == "unconfirmed"
+        if is_unconfirmed:
+            yield banner("notice", report_rows.UNCONFIRMED)
         if outside := [row.what for row in report_rows.report_rows(self.figures) if row.within is False]:
             yield banner("doubt", "Out of tolerance.", "; ".join(outside[:6]) + ("; and more." if outside[6:] else "."))
         elif not self.doubts and self.figures.get("regions"):
             yield banner("notice", "The result as a whole raised no doubt, but there are places to distrust.")
-        elif not self.doubts:
+        elif not self.doubts and not is_unconfirmed:
             yield banner("sound", "The automatic checks raised no doubt.", "Look at the pictures too.")
 
     def _coverage(self) -> str:
-        figures, is_ours = self.figures, self.settings is not None
+        figures = self.figures
         is_searched = self.settings is None or (
             self.settings.linear.search == "global" and self.settings.linear_model != "none"
         )
         checks = {
             "the overlap and the agreement of edges": True,
             "other poses that might fit better": is_searched,
-            "a mirror image, a wrong scale or another person": is_ours
-            and bool(self.settings and self.settings.subjects == "same"),
+            "a mirror image or a wrong scale": bool(self.settings and self.settings.subjects == "same"),
+            "that the scans are of one patient": figures.get("one_patient") in ("patient_id", "detail"),
             "local mismatch": True,
             "the error at independent points": "landmarks_mm" in figures,
             "independent contours": any(

@@ -8,6 +8,12 @@ from mrfreg.evaluation.verdict import all_tolerances
 
 STRUCTURE_COLUMNS = "Volume before, after", "Dice", "Surface distance", "Jacobian (before / after)"
 GUIDING = "guided the result, so this is no evidence"
+UNCONFIRMED = "Neither patient IDs nor fine detail show that the two scans are of one patient: check that they are."
+_ONE_PATIENT = {
+    "patient_id": "the patient IDs are the same",
+    "detail": "fine detail matches",
+    "unconfirmed": "not confirmed by patient IDs or by fine detail",
+}
 
 
 @dataclass(frozen=True)
@@ -80,6 +86,8 @@ def overall_rows(figures: Metrics) -> Iterator[ReportRow]:
 
     if figures["guided_by"]:
         yield ReportRow("Guided by", ", ".join(figures["guided_by"]))
+    if "one_patient" in figures:
+        yield ReportRow("One patient", _ONE_PATIENT[figures["one_patient"]])
     if landmarks := figures.get("landmarks_mm"):
         each = landmarks["each"]
         yield from distance(

@@ -30,6 +30,9 @@ class Identity:
     def is_other_patient(self, other: "Identity") -> bool:
         return bool(self.patient_id and other.patient_id and self.patient_id != other.patient_id)
 
+    def is_same_patient(self, other: "Identity") -> bool:
+        return bool(self.patient_id) and self.patient_id == other.patient_id
+
     def check_drawn_on(self, scan: "Identity", role: str) -> None:
         if self.frame and scan.frame and self.frame != scan.frame:
             raise InputError(

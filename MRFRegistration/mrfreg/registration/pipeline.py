@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from mrfreg.config.schema import Value
 from mrfreg.config.settings import Settings
 from mrfreg.errors import Stopped
-from mrfreg.evaluation import failure_checks
+from mrfreg.evaluation import failure_checks, one_patient
+from mrfreg.evaluation.shared_detail import Detail
 from mrfreg.image.field_of_view import mask_blank_background
 from mrfreg.image.scan import Scan
 from mrfreg.registration import limits, warped_start
@@ -18,7 +19,7 @@ from mrfreg.registration.deformable.pair import Pair
 from mrfreg.registration.deformable.stage import fit_bspline, fit_mesh, plan_for
 from mrfreg.registration.inputs import Inputs
 from mrfreg.registration.linear import start
-from mrfreg.registration.linear.stage import register_linear
+from mrfreg.registration.linear.stage import LinearResult, register_linear
 from mrfreg.registration.preparation import prepare
 from mrfreg.registration.stage_cache import StageCache
 from mrfreg.runtime.progress import Listener, Progress, Update
@@ -39,6 +40,8 @@ class Outcome:
     """Plain sentences on why the result may be wrong; empty when it looks sound."""
     used: Settings
     """What `settings` came to for this pair."""
+    detail: Detail | None
+    """None unless two volumes were taken to be of one patient."""
 
     @property
     def adapted(self) -> dict[str, Value]:
@@ -73,16 +76,19 @@ def register(
     layers = cache.get("sliding layers", sliding.numbered, inputs.layers, fixed.grid)
     settings = used = limits.fitted(settings, *scans, inputs.prior)
 
-    progress = Progress(latest.follow)
+    progress, detail = Progress(latest.follow), None
     try:
         linear_progress = progress.part(0, _LINEAR_SHARE if settings.deforms else 1)
-        transform, doubts = _checked_linear(scans, inputs, settings, linear_progress, cache, "linear")
+        linear, doubts = _checked_linear(scans, inputs, settings, linear_progress, cache, "linear")
         if doubts and scans != (fixed, moving):
             # A blank background was masked out. Its outline may be the only thing that the scans share.
             retry = _checked_linear((fixed, moving), inputs, settings, linear_progress.part(1, 1), cache, "outline")
             if not retry[1]:
-                transform, doubts = retry
-        latest.transform = transform
+                linear, doubts = retry
+        transform = latest.transform = linear.transform
+        if settings.subjects == "same":
+            is_one_modality = cache.get("modality", one_patient.are_of_one_modality, inputs.fixed, inputs.moving)
+            detail = cache.get("shared detail", one_patient.detail_of, linear.search, transform, is_one_modality)
 
         if settings.deforms:
             pair = cache.get(
@@ -102,7 +108,8 @@ def register(
         transform = Transform(transform.matrix, folding.finished(transform.deformation, fixed_grid))
     doubts = [*doubts, *failure_checks.check_result(transform, scans, inputs.points, settings.subjects == "same")]
     doubts += failure_checks.unmet_contours(transform, inputs.contours, scans)
-    return Outcome((fixed.without_mask, moving.without_mask), transform, settings, tuple(doubts), used)
+    doubts = doubts or one_patient.check_detail(detail, scans, transform)
+    return Outcome((fixed.without_mask, moving.without_mask), transform, settings, tuple(doubts), used, detail)
 
 
 def _register_after_warp(
@@ -119,12 +126,12 @@ def _register_after_warp(
     transform = warped_start.followed_by(outcome.transform, warp, grid)
     scans = outcome.scans[0], prepare(inputs.moving, "moving")
     folds = [] if inputs.layers else failure_checks.check_folds(transform, scans[0])
-    return Outcome(scans, transform, outcome.settings, (*outcome.doubts, *folds), outcome.used)
+    return Outcome(scans, transform, outcome.settings, (*outcome.doubts, *folds), outcome.used, outcome.detail)
 
 
 def _checked_linear(
     scans: tuple[Scan, Scan], inputs: Inputs, settings: Settings, progress: Progress, cache: StageCache, name: str
-) -> tuple[Transform, list[str]]:
+) -> tuple[LinearResult, list[str]]:
     # Before a deformation, an organ that has moved must not drag the skeleton with it.
     contours = None if settings.deforms else inputs.contours
     linear = register_linear(scans, inputs.initial, inputs.points, contours, settings, progress, cache, name)
@@ -137,7 +144,7 @@ def _checked_linear(
         not settings.deforms,
         settings.subjects == "same",
     )
-    return linear.transform, doubts
+    return linear, doubts
 
 
 def _aligned_pair(

@@ -11,7 +11,7 @@ from mrfreg import phantom
 from mrfreg.api.result import Result
 from mrfreg.config import presets
 from mrfreg.errors import InputError, Stopped
-from mrfreg.evaluation import failure_checks, metrics
+from mrfreg.evaluation import failure_checks, metrics, one_patient
 from mrfreg.evaluation.structure_matches import LabelMaps, NamedStructure, Structures, as_contours
 from mrfreg.evaluation.views import Views
 from mrfreg.image.grid import Grid, Image, map_points
@@ -55,7 +55,9 @@ def register(request: protocol.Register, listener: Listener, cache: StageCache) 
     with suppress(Stopped):  # the views show the result while its figures and the other outputs are made
         listener(Update(1.0, "Checking the result", transform=outcome.transform))
     checks = replace(
-        _checks(request.checks, inputs.guidance, request.guidance, outcome.transform), used=outcome.adapted
+        _checks(request.checks, inputs.guidance, request.guidance, outcome.transform),
+        used=outcome.adapted,
+        one_patient=one_patient.evidence(outcome.detail, request.checks.has_one_patient_id),
     )
     return protocol.Registered(
         outcome.transform.plain(),
@@ -84,7 +86,10 @@ def result_of(request: protocol.Evaluate, listener: Listener, cache: StageCache)
         reverse = pipeline.register(swapped, request.reverse_settings, listener).transform
     doubts = failure_checks.check_foreign(*scans, transform) if request.doubts is None else request.doubts
     checks = replace(
-        _checks(request.checks, request.guided_by, request.guidance, transform), reverse=reverse, used=request.used
+        _checks(request.checks, request.guided_by, request.guidance, transform),
+        reverse=reverse,
+        used=request.used,
+        one_patient=one_patient.evidence_anew(scans, transform, request.settings, request.checks.has_one_patient_id),
     )
     fixed, moving = (
         replace(one, kind=kind_of_values(one.values)) for one in (request.scans.fixed, request.scans.moving)

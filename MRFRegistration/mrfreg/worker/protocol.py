@@ -69,6 +69,7 @@ class Checks:
     points: PointLists | None = None
     contours: Sequence[Contours] = ()
     tolerances: dict[str, float] | None = None
+    has_one_patient_id: bool = False
 
 
 @dataclass(frozen=True)

@@ -27,8 +27,10 @@ class Comparison:
     usable: Array
 
     @staticmethod
-    def of(pair: Pair, deformation: Deformation | None, voxel_mm: float) -> "Comparison":
+    def of(pair: Pair, deformation: Deformation | None, voxel_mm: float, most_mm: float = np.inf) -> "Comparison":
+        """Of a region that is more than `most_mm` across, only the middle is compared."""
         grid = pair.region.respaced(np.maximum(voxel_mm, pair.fixed.grid.spacing_mm))
+        grid = grid.padded(-(np.maximum(grid.extent_mm - most_mm, 0) / grid.spacing_mm // 2))
         fixed, moving = pair.levels(grid, voxel_mm)
         displacement = np.zeros((3, *grid.shape), np.float32) if deformation is None else deformation.on(grid)
         if deformation and not np.allclose(deformation.grid.axes, grid.axes):
@@ -68,14 +70,14 @@ class Comparison:
         """How parallel the edges of the finest detail are, whatever their sign and strength: 0 by chance, at most 1."""
         if not (inner := self.usable & ~self.grown(~self.usable, 1)).any():
             return 0.0
-        first, second = (self._detail_normals(values, inner) for values in (self.fixed, self.moving))
+        first, second = (self.detail_normals(values, inner) for values in (self.fixed, self.moving))
         parallel, most = ((first * second).sum(0) ** 2).mean(), ((first**2).sum(0) * (second**2).sum(0)).mean()
         chance = (
             np.einsum("in,jn->ij", first, first) * np.einsum("in,jn->ij", second, second)
         ).sum() / inner.sum() ** 2
         return float((parallel - chance) / max(most - chance, 1e-9))
 
-    def _detail_normals(self, values: Array, where: Array) -> Array:
+    def detail_normals(self, values: Array, where: Array) -> Array:
         """Gradients (axes, n) of what a blur removes, of nearly unit length except in noise."""
         detail, axes = values - box_mean(values, self.radii(2)), np.flatnonzero(self.grid.non_singleton_axes).tolist()
         slopes = np.array([np.gradient(detail, axis=axis)[where] / self.grid.spacing_mm[axis] for axis in axes])

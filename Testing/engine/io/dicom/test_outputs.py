@@ -214,6 +214,11 @@ def test_a_doubt_is_in_every_dicom_output_and_comes_back_with_the_registration(r
         assert pydicom.dcmread(path).SeriesDescription.startswith("DOUBTFUL")
 
 
+def test_one_patient_id_is_reported_as_the_evidence_of_one_patient(results):
+    result = mrfreg.register("export/ct", "export/mr", "fusion", settings=heads.QUICK)
+    assert result.figures["one_patient"] == "patient_id"
+
+
 def test_two_patient_ids_raise_a_doubt_that_names_neither(results, tmp_path):
     values = heads.MOVED.scan("t1", MR).values.astype("<i2")
     other = exports.series(tmp_path / "mr", values, MR, "MR", 5, MR_FRAME, PatientID="ZZ9")
