@@ -74,7 +74,7 @@ def _wrong_header(search: Search, matrix: Array) -> list[str]:
 
 def _unlike_detail(search: Search, matrix: Array) -> list[str]:
     """For a linear result. Scans of one kind and one patient agree in their detail as well as in their bulk."""
-    if impossible_poses.credibility(search, matrix) > _LEAST_DETAIL:
+    if not search.resolves_detail or impossible_poses.credibility(search, matrix) > _LEAST_DETAIL:
         return []
     both = Comparison.of(Pair(*search.scans, matrix), None, search.voxel_mm / 2)
     if both.overall_correlation(both.usable) < _OF_ONE_KIND:

@@ -66,7 +66,7 @@ def align(
     nearby = replace(edges, levels=1, reach_mm=settings.reach_mm / 2, reach_degrees=settings.reach_degrees / 2)
     second = refined(poses[0], nearby)
     if search.apart_mm(second, poses[0]) < 1.5 * search.voxel_mm:
-        poses[0] = _halfway(poses[0], second)
+        poses[0] = motions.part_way(poses[0], second, 0.5)
     return poses
 
 
@@ -92,12 +92,4 @@ def focus(
     tolerance_mm = max(settings.voxel_mm, 0.6 * thickest_mm)
     if apart_mm > max(tolerance_mm, _AGREED_SHARE * moved_mm):
         return first if moved_mm < tolerance_mm / 2 else None
-    return _halfway(first, second) if settings.measure == "auto" else first
-
-
-def _halfway(first: Array, second: Array) -> Array:
-    """By Newton's iteration for the square root of the motion between them, which is small."""
-    between, root = np.linalg.inv(first) @ second, np.eye(4)
-    for _ in range(6):
-        root = (root + np.linalg.solve(root, between)) / 2
-    return np.asarray(first @ root)
+    return motions.part_way(first, second, 0.5) if settings.measure == "auto" else first

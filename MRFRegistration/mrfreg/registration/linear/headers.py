@@ -5,14 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from mrfreg.config.settings import LinearSettings
+from mrfreg.registration.linear import motions
 from mrfreg.registration.linear.fitting import fit_symmetrically
-from mrfreg.registration.linear.search import CLEAR_AGREEMENT, LUCK, RIVAL_VOXELS, Search
+from mrfreg.registration.linear.search import CLEAR_AGREEMENT, DETAIL, LUCK, RIVAL_VOXELS, Search
 from mrfreg.runtime.arrays import Array
 from mrfreg.runtime.progress import Progress
 
 MARGIN = 0.05
 """The credibility by which a far pose must beat the headers'. It counts for most where the evidence is faint."""
 _LEAST_OVERLAP, _FAIR_OVERLAP = 0.02, 0.5
+_FAINT_TO_CLEAR = 0.15, 0.25
+"""The credibility of the detail. Where it is clear, even a move that is too small for the edges to tell is real."""
 
 
 def respected(search: Search, found: Array, settings: LinearSettings) -> Array | None:
@@ -36,6 +39,24 @@ def respected(search: Search, found: Array, settings: LinearSettings) -> Array |
     if is_near:  # never worse than doing nothing
         return None if credibility[0] > scores.max() - MARGIN else _refined(search, best, settings)
     return None if credibility[0] > scores.max() + MARGIN else _refined(search, best, settings)
+
+
+def tempered(search: Search, found: Array) -> Array:
+    """Where the evidence is faint, a pose near the headers' leaves them only as far as the edges bear it out.
+
+    A measure has an optimum even along a limb, where PET shows next to nothing. The edges as a whole gain nothing from
+    such a move, and `LUCK` or more from a true one.
+    """
+    poses = np.array([search.headers, found])
+    if search.apart_mm(found, search.headers) >= RIVAL_VOXELS * search.voxel_mm:
+        return found
+    # What passes for detail in a coarse scan is largely its outline, so it counts half.
+    detail = search.credibility(found[None], DETAIL)[0] * (1 if search.resolves_detail else 0.5)
+    if (clarity := float(np.interp(detail, _FAINT_TO_CLEAR, (0, 1)))) == 1:
+        return found
+    before, after = np.mean([search.credibility(poses, fineness) for fineness in (1.0, 0.5, DETAIL)], 0)
+    share = max(clarity, (after - before) / LUCK)
+    return found if share >= 1 else motions.part_way(search.headers, found, share)
 
 
 def _refined(search: Search, pose: Array, settings: LinearSettings) -> Array:

@@ -58,6 +58,14 @@ def _exponentiate(matrices: Array) -> None:
                 matrix[n] = (n % 5 == 0) + total / order if order > 0 else total
 
 
+def part_way(first: Array, second: Array, share: float) -> Array:
+    """The pose a `share` of the way along the motion between two. By the binomial series, so for turns under 45°."""
+    step, power = np.linalg.inv(first) @ second - np.eye(4), np.eye(4)
+    for order in range(100, 0, -1):
+        power = np.eye(4) + (share - order + 1) / order * step @ power
+    return np.asarray(first @ power)
+
+
 def apart_mm(poses: Array, other: Array, points: Array) -> Array:
     """The root mean square distance between where each of `poses` and `other` put the points (n, 3)."""
     lifted = np.column_stack([points, np.ones(len(points))])

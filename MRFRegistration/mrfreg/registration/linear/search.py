@@ -65,6 +65,11 @@ class Search:
         """The fixed and the moving scan, as searched."""
         return (self.target, self.probe) if self.swapped else (self.probe, self.target)
 
+    @property
+    def resolves_detail(self) -> bool:
+        """Whether both scans' slices have voxels about as small as the `DETAIL`. A body's PET does not."""
+        return all(np.median(scan.grid.spacing_mm) <= self.voxel_mm / 3 for scan in self.scans)
+
     def candidates(self, may_turn: bool, progress: Progress) -> Array:
         """A few locally best rigid poses (n, 4, 4), the most credible first. Without `may_turn`, only shifts.
 

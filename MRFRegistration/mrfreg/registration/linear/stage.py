@@ -86,8 +86,10 @@ def fit_pose(
         starts = starts[costs < 2 * costs.min()]
     poses = starts if initial and search.is_masked else alignment.align(search, starts, settings, progress, steering)
     is_searched = len(candidates.poses) > 0 and not initial and not guides
-    if is_searched and is_one_subject and (near := headers.respected(search, poses[0], settings)) is not None:
-        poses = np.concatenate([near[None], poses])
+    if is_searched and is_one_subject:
+        if (near := headers.respected(search, poses[0], settings)) is not None:
+            poses = np.concatenate([near[None], poses])
+        poses = np.concatenate([headers.tempered(search, poses[0])[None], poses[1:]])
     whole = LinearResult(Transform(poses[0]), search, poses[0], np.concatenate([poses[1:], candidates.poses]))
     if not search.is_masked or settings.model == "none":
         return whole
