@@ -24,7 +24,7 @@ _GRID_VOXELS, _STEPS, _SMOOTHNESS, _TEMPERATURE = 4, 3, 0.1, 0.02
 _NEIGHBOURS = 2
 _CLEAR_GAIN = 0.2, 0.4
 """The share of the cost that an offset must save. Between kinds of scan a trial drifts where it saves less."""
-WEIGHTS = {"pose": 0.65, "round trip": 0.75, "refit": 1.09, "drift": 1.14, "change": 0.75}
+WEIGHTS = {"pose": 0.65, "round trip": 0.66, "refit": 1.07, "drift": 1.39, "change": 0.74}
 _OF_SHIFT = 0.1
 """Is added to the lever, since an error of shift remains where an error of rotation vanishes."""
 _OF_REACH = 0.6
@@ -57,7 +57,8 @@ def _parts(
     misfit: the trial's offset, where that clearly matches better. After a linear result it also holds the round trip,
         which is then the bending of the anatomy. Both are measured, and so have no weight to fit.
     round trip: after a deformation, what a registration the other way round does not undo.
-    drift: the offset that a node shares with its neighbours, in which noise cancels.
+    drift: the offset that a node shares with its neighbours, in which noise cancels. It counts by its geometric mean
+        with the round trip, since a trial can also drift where the result is right.
     pose, refit: an error grows with the lever from the middle of the shared anatomy, and is large where other measures
         would move the result. Both are noisy guesses at one error, so they count by their geometric mean.
     change: the deformation changes abruptly where organs slide, which a spline blurs. The trial's grid would miss it.
@@ -70,7 +71,8 @@ def _parts(
     parts["misfit"] = (offsets**2).sum(0) * ramps(gains, *_CLEAR_GAIN) ** 2
     if transform.deformation:
         parts["refit"] = voxel_mm * np.sqrt(levers * refits.deformation_moves(pair, voxel_mm, nodes))
-        parts["drift"] = np.sum([_around(component, nodes, _NEIGHBOURS) ** 2 for component in offsets], 0)
+        drifts = np.sum([_around(component, nodes, _NEIGHBOURS) ** 2 for component in offsets], 0)
+        parts["drift"] = np.sqrt(_around(drifts, nodes, 1) * round_trips)
         parts["round trip"] = round_trips
     else:
         # Where the trial wanders all over, as between PET and MR, every measure is less sure of the pose.
