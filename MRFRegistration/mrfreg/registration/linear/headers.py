@@ -50,8 +50,8 @@ def tempered(search: Search, found: Array) -> Array:
     poses = np.array([search.headers, found])
     if search.apart_mm(found, search.headers) >= RIVAL_VOXELS * search.voxel_mm:
         return found
-    # What passes for detail in a coarse scan is largely its outline, so it counts half.
-    detail = search.credibility(found[None], DETAIL)[0] * (1 if search.resolves_detail else 0.5)
+    # What passes for detail in a coarse scan is largely its outline, so it counts for less.
+    detail = search.credibility(found[None], DETAIL)[0] * (1 if search.resolves_detail else 2 / 3)
     if (clarity := float(np.interp(detail, _FAINT_TO_CLEAR, (0, 1)))) == 1:
         return found
     before, after = np.mean([search.credibility(poses, fineness) for fineness in (1.0, 0.5, DETAIL)], 0)
